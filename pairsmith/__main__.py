@@ -1,0 +1,3 @@
+from pairsmith.cli.main import main
+
+main()

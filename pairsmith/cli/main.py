@@ -1,0 +1,23 @@
+"""The `pairsmith` command. Commands import what they run only when they run, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from pairsmith.errors import PairsmithError
+
+app = typer.Typer(
+    help="Build preference data whose labels can be checked, and train on it.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except PairsmithError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,45 @@
+"""The errors that a user can meet. Anything else that reaches them is a bug."""
+
+from importlib.util import find_spec
+
+
+class PairsmithError(Exception):
+    """Says what was wrong, where, and what to do next."""
+
+    exit_code = 1
+
+
+class UsageError(PairsmithError):
+    """Bad usage or input: the command has to change."""
+
+    exit_code = 2
+
+
+class RunStopped(PairsmithError):
+    """The run ended early. Its progress is kept, and the same command continues it."""
+
+
+class CheckFailed(PairsmithError):
+    """The run finished, but its result is not what was asked for."""
+
+
+class Reject(Exception):
+    """Drops one row. Raise it or return it from a stage; it is stored with the row.
+
+    Rejections are counted by `reason`, so keep that the same for like cases and put particulars in `detail`.
+    """
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else self.reason
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Refuse, naming the install command, unless the extra's modules are there."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise UsageError(f"This needs {module}. In the pairsmith folder, run: pip install '.[{extra}]'")

@@ -1,0 +1,1 @@
+"""Rows and settings as pydantic models, and the Arrow schema of each row model."""

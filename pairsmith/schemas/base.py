@@ -1,0 +1,107 @@
+"""What every row is made of."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
+
+Split = Literal["train", "test"]
+Language = Literal["en", "zh"]
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean(text: str) -> str:
+    """Drop NULs and halves of surrogate pairs, which UTF-8, SQLite and Arrow cannot all hold."""
+    return _UNSTORABLE.sub("", text)
+
+
+def digest(*parts: object) -> str:
+    """A stable hash of JSON-like values. Ids and seeds are made of it, so changing it orphans every cache."""
+    return hashlib.blake2b(to_json(parts), digest_size=8).hexdigest()
+
+
+def seed_from(*parts: object) -> int:
+    """A seed below 2^31, which every server accepts."""
+    return int(digest(*parts), 16) >> 33
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+def system(text: str) -> Message:
+    return Message(role="system", content=text)
+
+
+def user(text: str) -> Message:
+    return Message(role="user", content=text)
+
+
+def assistant(text: str) -> Message:
+    return Message(role="assistant", content=text)
+
+
+def text_of(messages: Iterable[Message], role: str | None = None) -> str:
+    """The messages' contents as one text, optionally those of one role alone."""
+    return "\n\n".join(message.content for message in messages if role in (None, message.role))
+
+
+class Constraint(Record):
+    """One demand on a response. Code can check it if it has a `kind`."""
+
+    text: str
+    type: str = ""
+    dimension: str = ""
+    kind: str | None = None
+    args: str | None = None
+    given: bool = False  # It came with the input, so `text` is not one of its kind's wordings.
+
+
+class Verdict(Record):
+    """Whether one response passed one check under one prompt. `prompt` and `response` name columns of the row."""
+
+    prompt: str = "prompt"
+    response: str = "completion"
+    constraint: str  # The constraint's text, or the name of a gate on the whole response.
+    gate: bool = False
+    passed: bool
+    by: str  # "code", or the judge's name.
+    score: float | None = None
+    reason: str = ""
+    text_hash: str = ""  # Of the text that a judge saw, which ties the verdict to it.
+
+
+class Origin(Record):
+    """How the response in one column came about."""
+
+    response: str = "completion"
+    how: Literal["sampled", "edited", "given"]
+    model: str = ""
+    note: str = ""
+
+
+class Row(Record):
+    """The base of all rows. A stage leaves these fields alone: the runner fills them in from the row's parent."""
+
+    id: str = Field("", description="A hash of the input row's content and of the steps taken from it.")
+    seed_id: str = Field("", description="Shared by the rows that grew from the same first user turn.")
+    split: Split = Field("train", description="The split, which goes by `seed_id` unless the input had its own.")
+    carried: dict[str, str | None] = Field(default_factory=dict)  # Stored as one column each.
+
+    def seed_text(self) -> str:
+        """The text whose hash is an input row's `seed_id`: its first user turn, or else its first text."""
+        values = [getattr(self, name) for name in type(self).model_fields if name not in Row.model_fields]
+        for value in values:
+            for item in value if isinstance(value, list) else ():
+                if isinstance(item, Message) and item.role == "user":
+                    return item.content
+        return next((value for value in values if isinstance(value, str) and value), to_json(values).decode())
