@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from pairsmith.cli import train
 from pairsmith.errors import PairsmithError
 
 app = typer.Typer(
@@ -13,6 +14,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+train.register(app)
+
+
+@app.callback()
+def _commands() -> None:
+    """Keeps every command a subcommand, however few there are."""
 
 
 def main() -> None:

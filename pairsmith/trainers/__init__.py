@@ -1,0 +1,63 @@
+"""Thin layers over TRL. Importing this package does not import torch; using a trainer does."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pairsmith.errors import UsageError, require_extra
+from pairsmith.trainers.job import Job
+
+# Each module has `run(job: Job) -> None`.
+_METHODS = {
+    "sft": "sft",
+    "dpo": "dpo",
+    "iopo": "iopo",
+    "mapl": "mapl",
+    "hair": "online.hair",
+    "hipo": "online.hipo",
+}
+_JUDGED = ("hair", "hipo")
+
+_CLASSES = {
+    "sft": ("SFTConfig", "SFTTrainer"),
+    "dpo": ("DPOConfig", "DPOTrainer"),
+    "iopo": ("IOPOConfig", "IOPOTrainer"),
+    "mapl": ("MAPLConfig", "MAPLTrainer", "MAPLRewardConfig", "MAPLRewardTrainer", "join_mapl"),
+}
+_HOME = {name: module for module, names in _CLASSES.items() for name in names}
+
+__all__ = ["train", *_HOME]
+
+
+def train(
+    method: str,
+    data: str | Path | None = None,
+    model: str | Path | None = None,
+    out: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    **options: Any,
+) -> Path:
+    """Train `model` on `data`, a built folder or a Hub dataset, and return the folder that holds the result.
+
+    `options` are `merge`, `judge`, `judge_base_url`, `budget`, and the fields of the method's TRL config and of TRL's
+    `ModelConfig`. `config` is a YAML, JSON or TOML file of the same, which arguments override.
+    """
+    if method not in _METHODS:
+        raise UsageError(f"There is no training method {method!r}. Choose one of: {', '.join(_METHODS)}.")
+    job = Job.create(method, config, {"data": data, "model": model, "out": out, **options})
+    if method not in _JUDGED and (job.judge or job.judge_base_url or job.budget is not None):
+        raise UsageError(f"`train {method}` calls no judge, so it takes no --judge, --judge-base-url or --budget.")
+    import_module(_module(_METHODS[method])).run(job)
+    return job.out
+
+
+def _module(name: str) -> str:
+    require_extra("train", "torch", "transformers", "trl", "peft", "accelerate")
+    return f"{__name__}.{name}"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_module(_HOME[name])), name)

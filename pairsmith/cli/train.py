@@ -1,0 +1,46 @@
+"""`pairsmith train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_EPILOG = """\b
+Any field of the method's TRL config or of TRL's ModelConfig is a flag too, such as:
+  --max-steps 100  --learning-rate 5e-6  --per-device-train-batch-size 2  --bf16
+  --use-peft  --lora-r 16  --load-in-4bit  --report-to wandb  --resume-from-checkpoint
+
+\b
+The methods' own:
+  sft, dpo  --variant all|plain|star (star is the IOPO paper's SFT* or DPO*)
+  iopo      --variant full|input-only|output-only  --nll-weight W
+  mapl      --intra-weight A  --inter-weight B  --reward-model
+  dpo, iopo, mapl  --share-prefix auto|always|never
+
+On several devices: accelerate launch -m pairsmith train ...
+"""
+
+
+def train(
+    context: typer.Context,
+    method: Annotated[str, typer.Argument(metavar="METHOD", help="sft, dpo, iopo, mapl, hair or hipo.")],
+    data: Annotated[str | None, typer.Option(metavar="DIR", help="A built folder or a Hub dataset.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="A model's folder or Hub name.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the trained model goes.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Options as YAML, JSON or TOML.")] = None,
+    merge: Annotated[bool, typer.Option("--merge", help="Save LoRA weights merged into the model.")] = False,
+    judge: Annotated[str | None, typer.Option(metavar="SPEC", help="The judge, for hair and hipo.")] = None,
+    judge_base_url: Annotated[str | None, typer.Option(metavar="URL", help="The judge's server.")] = None,
+    budget: Annotated[float | None, typer.Option(metavar="USD", help="The most to spend on the judge.")] = None,
+) -> None:
+    """Train a model on a built dataset. If it is stopped, the same command continues it."""
+    from pairsmith import trainers
+    from pairsmith.trainers.job import parse_flags
+
+    own = {"merge": merge or None, "judge": judge, "judge_base_url": judge_base_url, "budget": budget}
+    trainers.train(method, data, model, out, config=config, **(own | parse_flags(context.args)))
+
+
+def register(app: typer.Typer) -> None:
+    settings = {"allow_extra_args": True, "ignore_unknown_options": True}
+    app.command(context_settings=settings, epilog=_EPILOG)(train)

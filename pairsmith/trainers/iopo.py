@@ -1,0 +1,65 @@
+"""IOPO (arXiv 2411.06208): two prompts that differ in a constraint, a response to each, and all four pairings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+from pairsmith.trainers import losses
+from pairsmith.trainers.configs import PolicyConfig
+from pairsmith.trainers.job import Job
+from pairsmith.trainers.loading import load_data
+from pairsmith.trainers.options import configure
+from pairsmith.trainers.preference import Metrics, PolicyTrainer, ranking, skip_needless_reference
+from pairsmith.trainers.running import run_offline
+
+_LOSSES = {"full": losses.iopo, "input-only": losses.iopo_input_only, "output-only": losses.iopo_output_only}
+
+
+@dataclass
+class IOPOConfig(PolicyConfig):
+    """TRL's `DPOConfig`, with `share_prefix`, and:
+
+    Parameters:
+        variant: `full`, or one of the paper's ablations, `input-only` and `output-only`.
+        nll_weight: The weight of the matched responses' negative log-likelihood per token. The paper's is 0.
+    """
+
+    variant: Literal["full", "input-only", "output-only"] = "full"
+    nll_weight: float = 0.0
+
+
+class IOPOTrainer(PolicyTrainer):
+    """Takes `trl.DPOTrainer`'s arguments, and datasets with `prompt_1`, `response_1`, `prompt_2` and `response_2`."""
+
+    config_class = IOPOConfig
+    terms = [[(f"prompt_{x}", f"response_{y}") for x, y in ("11", "22", "12", "21")]]
+    _tag_names = ["trl", "iopo", "pairsmith"]
+    _name = "IOPO"
+    _paper = {
+        "title": "IOPO: Empowering LLMs with Complex Instruction Following via Input-Output Preference Optimization",
+        "id": "2411.06208",
+    }
+
+    def _loss(self, d: Tensor, logps: Tensor, lengths: Tensor) -> tuple[Tensor, Metrics]:
+        d11, d22, d12, d21 = d.unbind(1)
+        contrast = _LOSSES[self.args.variant](d11, d22, d12, d21, self.beta)
+        nll = losses.matched_nll(logps[:, 0], logps[:, 1], lengths[:, 0], lengths[:, 1])
+        return contrast + self.args.nll_weight * nll, {
+            "losses/iopo": contrast,
+            "losses/nll": nll,
+            **ranking("iopo", self.beta * (d11 + d22 - d12 - d21)),
+            **ranking("output_1", self.beta * (d11 - d12)),
+            **ranking("output_2", self.beta * (d22 - d21)),
+            **ranking("input_1", self.beta * (d11 - d21)),
+            **ranking("input_2", self.beta * (d22 - d12)),
+            "logps/matched": logps[:, :2].mean(1),
+            "logps/crossed": logps[:, 2:].mean(1),
+        }
+
+
+def run(job: Job) -> None:
+    splits = load_data(job.data, "iopo")
+    config, options = configure(job, IOPOConfig)
+    skip_needless_reference(job, config, len(splits["train"]))
+    run_offline(job, IOPOTrainer, config, options, splits)

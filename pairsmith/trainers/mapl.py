@@ -1,0 +1,176 @@
+"""MAPL (arXiv 2505.12845), for a policy or a reward model: a preference pair, and the terms built on it."""
+
+import dataclasses
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import datasets
+import torch
+import trl
+from torch import Tensor
+
+from pairsmith.errors import UsageError
+from pairsmith.trainers import losses, scoring
+from pairsmith.trainers.configs import PolicyConfig, SharedPrefix
+from pairsmith.trainers.job import Job, switch
+from pairsmith.trainers.loading import config_names, is_adapter, load_data, missing_config, say
+from pairsmith.trainers.options import configure
+from pairsmith.trainers.preference import Metrics, PolicyTrainer, Slotted, ranking, skip_needless_reference
+from pairsmith.trainers.running import run_offline
+
+_TERMS = [
+    [("prompt", "chosen"), ("prompt", "rejected")],
+    [("inter_prompt", "chosen"), ("inter_prompt", "rejected")],
+    [("a_prompt_chosen", "a_response"), ("a_prompt_rejected", "a_response")],
+    [("b_prompt_chosen", "b_response"), ("b_prompt_rejected", "b_response")],
+]
+_PAIR = ("prompt", "chosen", "rejected")
+_INTRA = ("prompt_chosen", "prompt_rejected", "response")
+_COLUMNS = [*_PAIR, "inter_prompt", *(f"{side}_{name}" for side in "ab" for name in _INTRA)]
+_PAPER = {"title": "Multi-Level Aware Preference Learning", "id": "2505.12845"}
+
+
+def join_mapl(dpo: Any, intra: Any = None, inter: Any = None) -> Any:
+    """One split of the `dpo`, `mapl_intra` and `mapl_inter` configs as the dataset that the MAPL trainers take.
+
+    A row is a source pair with its inter-sample prompt and its two intra-sample rows, and has empty lists for those
+    it lacks. A pair with several variants gets a row for each.
+    """
+    pairs: dict[str, dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+    for number, row in enumerate(_rows(dpo, "dpo", _PAIR)):
+        pairs[row.get("pair_id") or f"row {number}"]["pair"].append({name: row[name] for name in _PAIR})
+    for row in _rows(inter, "mapl_inter", ("pair_id", "base_prompt", *_PAIR)):
+        pair = {"prompt": row["base_prompt"], "chosen": row["chosen"], "rejected": row["rejected"]}
+        pairs[row["pair_id"]]["inter"].append({**pair, "inter_prompt": row["prompt"]})
+    for row in _rows(intra, "mapl_intra", ("pair_id", "condition", *_INTRA)):
+        side = "a" if row["condition"] == "A" else "b"
+        pairs[row["pair_id"]][side].append({f"{side}_{name}": row[name] for name in _INTRA})
+    joined = []
+    for parts in pairs.values():
+        for variant in range(max(map(len, parts.values()))):
+            row = {name: [] for name in _COLUMNS} | (parts["pair"] or parts["inter"] or [{}])[0] | {"inter_prompt": []}
+            for rows in parts.values():
+                row |= rows[variant] if variant < len(rows) else {}
+            joined.append(row)
+    messages = datasets.List({"role": datasets.Value("string"), "content": datasets.Value("string")})
+    features = datasets.Features(dict.fromkeys(_COLUMNS, messages))
+    return datasets.Dataset.from_dict({name: [row[name] for row in joined] for name in _COLUMNS}, features=features)
+
+
+def _rows(dataset: Any, config: str, columns: tuple[str, ...]) -> Any:
+    if dataset is None:
+        return ()
+    if missing := set(columns) - set(dataset.column_names):
+        raise UsageError(f"`{config}` lacks {', '.join(sorted(missing))}. Make it with: pairsmith build mapl")
+    return dataset.select_columns([name for name in dataset.column_names if name in (*columns, "pair_id")])
+
+
+def _loss(r: Tensor, present: Tensor, a: float, b: float) -> tuple[Tensor, Metrics]:
+    """`r` holds the rewards of the sequences of `_TERMS`, and `present` says which of them each row has."""
+    chosen, rejected, has = r[:, 0::2], r[:, 1::2], present[:, 0::2]
+    has_pref, has_inter, has_intra = has[:, 0], has[:, 0] & has[:, 1], has[:, 2:]
+
+    def over_intra(values: Tensor) -> Tensor:
+        return (values * has_intra).sum(1) / has_intra.sum(1).clamp(min=1)
+
+    pref = losses.preference(chosen[:, 0], rejected[:, 0]) * has_pref
+    intra = over_intra(losses.preference(chosen[:, 2:], rejected[:, 2:]))
+    inter = losses.mapl_inter(chosen[:, 1], rejected[:, 1], chosen[:, 0], rejected[:, 0]) * has_inter
+    margins = chosen - rejected
+    terms = [
+        (has_pref, {"losses/pref": pref, **ranking("pref", margins[:, 0])}),
+        (has_inter, {"losses/inter": inter, **ranking("inter", margins[:, 1] - margins[:, 0])}),
+        (has_intra.any(1), {"losses/intra": intra, "margins/intra": over_intra(margins[:, 2:])}),
+        (has_intra.any(1), {"accuracies/intra": over_intra(margins[:, 2:] > 0)}),
+    ]
+    metrics = {name: values.where(rows, torch.nan) for rows, named in terms for name, values in named.items()}
+    return losses.mapl(pref, intra, inter, a, b), metrics
+
+
+@dataclass
+class _Weights:
+    intra_weight: float = 1.0
+    inter_weight: float = 1.0
+
+
+@dataclass
+class MAPLConfig(_Weights, PolicyConfig):
+    """TRL's `DPOConfig`, with `share_prefix`, `intra_weight` and `inter_weight`. A term of weight 0 is not computed."""
+
+
+@dataclass
+class MAPLRewardConfig(_Weights, SharedPrefix, trl.RewardConfig):
+    """TRL's `RewardConfig`, with `share_prefix`, `intra_weight` and `inter_weight`."""
+
+
+class _Joined(Slotted):
+    terms = _TERMS
+    _tag_names = ["trl", "mapl", "pairsmith"]
+    _name = "MAPL"
+    _paper = _PAPER
+
+    def _tokenise(self, dataset: Any, tokenizer: Any, args: Any, split: str) -> Any:
+        if "inter_prompt" not in (dataset.column_names or ()):
+            raise UsageError("The MAPL trainers take the dataset that `join_mapl(dpo, intra, inter)` returns.")
+        off = ["inter_prompt"] * (not args.inter_weight) + ["a_response", "b_response"] * (not args.intra_weight)
+        for name in off if len(dataset) else ():
+            dataset = dataset.remove_columns(name).add_column(name, [""] * len(dataset))
+        return super()._tokenise(dataset, tokenizer, args, split)
+
+
+class MAPLTrainer(_Joined, PolicyTrainer):
+    """Takes `trl.DPOTrainer`'s arguments, and datasets from `join_mapl`."""
+
+    config_class = MAPLConfig
+
+    def _loss(self, d: Tensor, logps: Tensor, lengths: Tensor) -> tuple[Tensor, Metrics]:
+        return _loss(self.beta * d, lengths > 0, self.args.intra_weight, self.args.inter_weight)
+
+
+class MAPLRewardTrainer(_Joined, trl.RewardTrainer):
+    """Takes `trl.RewardTrainer`'s arguments, and datasets from `join_mapl`."""
+
+    config_class = MAPLRewardConfig
+    _whole = True
+
+    def __init__(self, *positional: Any, **named: Any) -> None:
+        super().__init__(*positional, **named)
+        self._install_collator()
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        r = scoring.rewards(model, getattr(self.model, "score", None), inputs, self._mask_dtype)
+        rows, metrics = _loss(r, scoring.lengths(inputs) > 0, self.args.intra_weight, self.args.inter_weight)
+        if self.args.center_rewards_coefficient is not None:
+            metrics["losses/center"] = (r[:, 0] + r[:, 1]) ** 2
+            rows = rows + self.args.center_rewards_coefficient * metrics["losses/center"]
+        self._record(metrics, inputs)
+        return (rows.mean(), r) if return_outputs else rows.mean()
+
+
+def run(job: Job) -> None:
+    rest = dict(job.options)
+    reward = switch("reward_model", rest.pop("reward_model", False))
+    names = config_names(job.data)
+    if not {"mapl_intra", "mapl_inter"} & set(names):
+        raise missing_config(job.data, "mapl_intra", names)
+    parts = []
+    for name in ("dpo", "mapl_intra", "mapl_inter"):
+        parts.append(load_data(job.data, name) if name in names else {})
+        if name not in names:
+            say(f"{job.data} has no `{name}` config, so no pair has that term.")
+    splits = {split: join_mapl(*(part.get(split) for part in parts)) for split in ("train", "test")}
+    typed = dataclasses.replace(job, options=rest)
+    if reward:
+        reward_config, options = configure(typed, MAPLRewardConfig)
+        # An adapter alone does not say that its head has one label, so `from_pretrained` could not load it.
+        merge = job.merge or options.use_peft or is_adapter(job.model)
+        run_offline(
+            dataclasses.replace(job, merge=merge), MAPLRewardTrainer, reward_config, options, splits, reward=True
+        )
+    else:
+        config, options = configure(typed, MAPLConfig)
+        skip_needless_reference(job, config, len(splits["train"]))
+        run_offline(job, MAPLTrainer, config, options, splits)
