@@ -46,7 +46,7 @@ def join_mapl(dpo: Any, intra: Any = None, inter: Any = None) -> Any:
     for row in _rows(intra, "mapl_intra", ("pair_id", "condition", *_INTRA)):
         side = "a" if row["condition"] == "A" else "b"
         pairs[row["pair_id"]][side].append({f"{side}_{name}": row[name] for name in _INTRA})
-    joined = []
+    joined: list[dict[str, Any]] = []
     for parts in pairs.values():
         for variant in range(max(map(len, parts.values()))):
             row = {name: [] for name in _COLUMNS} | (parts["pair"] or parts["inter"] or [{}])[0] | {"inter_prompt": []}
@@ -146,7 +146,7 @@ class MAPLRewardTrainer(_Joined, trl.RewardTrainer):
         if self.args.center_rewards_coefficient is not None:
             metrics["losses/center"] = (r[:, 0] + r[:, 1]) ** 2
             rows = rows + self.args.center_rewards_coefficient * metrics["losses/center"]
-        self._record(metrics, inputs)
+        self._record(rows, metrics, inputs)
         return (rows.mean(), r) if return_outputs else rows.mean()
 
 

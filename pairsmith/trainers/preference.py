@@ -119,8 +119,10 @@ class Slotted(Tokenising):
         """That of the attention scores, whose lowest value must not overflow in a cast."""
         return torch.bfloat16 if self.args.bf16 else torch.float16 if self.args.fp16 else self.model.dtype
 
-    def _record(self, metrics: Metrics, batch: dict[str, Tensor]) -> None:
+    def _record(self, losses: Tensor, metrics: Metrics, batch: dict[str, Tensor]) -> None:
         mode = "train" if self.model.training else "eval"
+        if mode == "eval":  # This replaces the Trainer's mean of batches, which counts the repeats below.
+            metrics = {"loss": losses, **metrics}
         table = torch.stack([values.detach().float() for values in metrics.values()], dim=1)
         packed = table.new_full((len(table), 1), "subtree_ends" in batch)
         # Evaluation pads its last batch with repeats, which only `gather_for_metrics` drops.
@@ -136,6 +138,8 @@ class Slotted(Tokenising):
 
 class PolicyTrainer(Slotted, trl.DPOTrainer):
     """A subclass names its `terms` and writes `_loss`."""
+
+    _precompute_engine: Any
 
     def __init__(self, *positional: Any, **named: Any) -> None:
         super().__init__(*positional, **named)
@@ -160,12 +164,11 @@ class PolicyTrainer(Slotted, trl.DPOTrainer):
         extra = {"output_router_logits": True} if self.aux_loss_enabled else {}
         logps, output = self._log_probs(model, inputs, **extra)
         losses, metrics = self._loss(logps - reference, logps, scoring.lengths(inputs))
-        loss = losses.mean()
         if self.aux_loss_enabled:
-            loss = loss + self.router_aux_loss_coef * output.aux_loss
+            losses = losses + self.router_aux_loss_coef * output.aux_loss
             metrics["aux_loss"] = output.aux_loss.expand(len(losses))
-        self._record(metrics, inputs)
-        return (loss, output) if return_outputs else loss
+        self._record(losses, metrics, inputs)
+        return (losses.mean(), output) if return_outputs else losses.mean()
 
     def _reference(self, policy: Any, batch: dict[str, Tensor]) -> Tensor:
         """From the reference model, or else from the policy as it was at the start."""
