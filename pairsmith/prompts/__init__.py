@@ -1,0 +1,45 @@
+"""Prompts are Jinja2 files. A file of the same name in the user's folder takes a bundled one's place."""
+
+import re
+from pathlib import Path
+
+import jinja2
+
+from pairsmith.errors import UsageError
+
+BUNDLED = Path(__file__).parent / "templates"
+
+
+def tagged(text: str, tag: str) -> str:
+    """Fence a user's text in a tag that the text itself cannot close."""
+    inert = re.sub(rf"(?i)<(/{tag})>", r"&lt;\1&gt;", text)
+    return f"<{tag}>\n{inert}\n</{tag}>"
+
+
+class Prompts:
+    def __init__(self, folder: Path | None = None) -> None:
+        if folder and not folder.is_dir():
+            raise UsageError(f"The prompt folder {folder} does not exist. Copy the templates to change from {BUNDLED}.")
+        self._environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader([folder, BUNDLED] if folder else BUNDLED),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._environment.filters["tagged"] = tagged
+        for path in folder.glob("*.jinja") if folder else ():
+            try:
+                self._environment.get_template(path.name)
+            except jinja2.TemplateSyntaxError as error:
+                raise UsageError(f"{path}, line {error.lineno}: {error.message}") from None
+
+    def render(self, template: str, /, **values: object) -> str:
+        try:
+            return self._environment.get_template(f"{template}.jinja").render(values).strip()
+        except jinja2.TemplateNotFound:
+            raise UsageError(
+                f"There is no template {template}.jinja. Name its folder with --set prompts=DIR."
+            ) from None
+        except jinja2.TemplateError as error:
+            raise UsageError(f"{template}.jinja: {error}. It can use: {', '.join(values)}.") from None

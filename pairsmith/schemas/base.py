@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
@@ -17,6 +17,15 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 def clean(text: str) -> str:
     """Drop NULs and halves of surrogate pairs, which UTF-8, SQLite and Arrow cannot all hold."""
     return _UNSTORABLE.sub("", text)
+
+
+def clean_all(value: Any) -> Any:
+    """`clean` every string in a JSON-like value."""
+    if isinstance(value, dict):
+        return {clean_all(name): clean_all(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [clean_all(item) for item in value]
+    return clean(value) if isinstance(value, str) else value
 
 
 def digest(*parts: object) -> str:

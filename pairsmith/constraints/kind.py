@@ -1,0 +1,166 @@
+"""What every kind of checkable constraint can do."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from pairsmith.constraints.text import is_spaced, language_of
+from pairsmith.errors import UsageError
+from pairsmith.prompts.taxonomy import DIMENSIONS
+from pairsmith.schemas.base import Constraint, Language, Split
+
+Span = tuple[float, float]
+NONE: Span = (0, 0)
+SOME: Span = (1, math.inf)
+
+KINDS: dict[str, type["Kind"]] = {}
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a kind may look at when it proposes arguments. Before any response exists, `responses` is empty."""
+
+    rng: Random
+    prompt: str = ""
+    language: Language = "en"
+    responses: Sequence[str] = ()
+
+    def shuffled(self, items: Sequence[Any]) -> list[Any]:
+        return self.rng.sample(items, len(items))
+
+
+class Kind(BaseModel):
+    """A constraint that code can check. A subclass is a kind, its fields are the arguments, and an `id` registers it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, defer_build=True)
+
+    id: ClassVar[str]
+    dimension: ClassVar[str]
+    # Format strings over `slots`. The last one of each language is kept for test splits.
+    wordings: ClassVar[dict[Language, tuple[str, ...]]]
+    # What it bears on. Kinds that share a topic are not put in one prompt, nor added to a prompt that raises it.
+    topics: ClassVar[tuple[str, ...]] = ()
+    # The languages of response for which the check means what the wording says.
+    languages: ClassVar[tuple[Language, ...]] = ("en", "zh")
+    # Whether a text fails whenever a part of it does.
+    prohibits: ClassVar[bool] = False
+    ifeval: ClassVar[bool] = False
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "id" not in vars(cls):
+            return
+        if getattr(cls, "dimension", None) not in DIMENSIONS:
+            raise UsageError(f"The kind {cls.id} needs a `dimension`, one of: {', '.join(DIMENSIONS)}.")
+        if not all(getattr(cls, "wordings", {}).get(language) for language in cls.languages):
+            raise UsageError(f"The kind {cls.id} needs `wordings` for each of its `languages`, {cls.languages}.")
+        if cls.id in KINDS and KINDS[cls.id].__module__.startswith("pairsmith."):
+            raise UsageError(f"{cls.id} is a built-in kind. Give yours another id.")
+        KINDS[cls.id] = cls
+
+    def check(self, text: str) -> bool:
+        raise NotImplementedError
+
+    def is_clear(self, text: str) -> bool:
+        """Whether any reader would agree with `check` on this text."""
+        return True
+
+    def label(self, text: str) -> bool | None:
+        """The result of `check`, or None where a reader might dispute it. Only these results become labels."""
+        if self.languages == ("en",) and not is_spaced(text):
+            return None
+        if self.languages == ("zh",) and language_of(text) != "zh":
+            return None
+        return self.check(text) if self.is_clear(text) else None
+
+    def slots(self, language: Language) -> dict[str, object]:
+        """The arguments as a wording shows them."""
+        return {name: _quoted(value, language) if isinstance(value, tuple) else value for name, value in self}
+
+    def descriptions(self, language: Language) -> list[str]:
+        slots = self.slots(language)
+        return [wording.format_map(slots) for wording in self.wordings.get(language, ())]
+
+    def describe(self, rng: Random, language: Language = "en", split: Split = "train") -> str:
+        texts = self.descriptions(language)
+        return texts[-1] if split == "test" else rng.choice(texts[:-1] or texts)
+
+    def constraint(self, text: str) -> Constraint:
+        """The stored form, for a prompt that words it as `text`."""
+        args = json.dumps(self.model_dump(by_alias=True), ensure_ascii=False)
+        type_ = DIMENSIONS[self.dimension].type
+        return Constraint(text=text, type=type_, dimension=self.dimension, kind=self.id, args=args)
+
+    @classmethod
+    def candidates(cls, hints: Hints) -> Iterator[Self]:
+        """Arguments that a person might ask for, the likeliest first."""
+        yield cls()
+
+    @classmethod
+    def derive(
+        cls,
+        rng: Random,
+        *,
+        meets: Sequence[str] = (),
+        breaks: Sequence[str] = (),
+        prompt: str = "",
+        language: Language = "en",
+    ) -> Self | None:
+        """An instance that every text of `meets` meets and every text of `breaks` breaks, if there is one."""
+        if language not in cls.languages:
+            return None
+        for candidate in cls.candidates(Hints(rng, prompt, language, (*meets, *breaks))):
+            if all(candidate.label(text) for text in meets) and all(candidate.label(text) is False for text in breaks):
+                return candidate
+        return None
+
+    def edit(self, text: str) -> str | None:
+        """An edit towards meeting the constraint, for the kinds where one is natural."""
+        return None
+
+    def apply(self, text: str) -> str | None:
+        """The text, edited if need be, such that it passes `check`; None if that cannot be done naturally."""
+        if self.check(text):
+            return text
+        edited = self.edit(text.strip())
+        return edited if edited is not None and self.check(edited) else None
+
+    def limits(self) -> dict[str, Span]:
+        """Named quantities, and the range in which each lies for every text that passes."""
+        return {}
+
+    def literals(self) -> tuple[str, ...]:
+        """Strings that every text that passes holds, ignoring case."""
+        return ()
+
+    def opening(self) -> str:
+        """How every text that passes starts, in lower case."""
+        return ""
+
+    def ending(self) -> str:
+        """How every text that passes ends, in lower case."""
+        return ""
+
+    def conflict(self, other: "Kind") -> bool:
+        """True only if no response can clearly meet both."""
+        mine, theirs = self.limits(), other.limits()
+        if any(
+            max(mine[name][0], theirs[name][0]) > min(mine[name][1], theirs[name][1]) for name in mine.keys() & theirs
+        ):
+            return True
+        for a, b in ((self.opening(), other.opening()), (self.ending()[::-1], other.ending()[::-1])):
+            if not (a.startswith(b) or b.startswith(a)):
+                return True
+        return self._bans(other) or other._bans(self)
+
+    def _bans(self, other: "Kind") -> bool:
+        return self.prohibits and not all(map(self.check, other.literals()))
+
+
+def _quoted(words: tuple[str, ...], language: Language) -> str:
+    return "、".join(f"“{word}”" for word in words) if language == "zh" else " and ".join(f'"{word}"' for word in words)

@@ -1,0 +1,182 @@
+"""The response's language, letter case and grammatical person."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from pydantic import Field
+
+from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
+from pairsmith.constraints.shapes import Bounded, Forbids, Relation, Requires
+from pairsmith.constraints.text import detect_language, language_of, tokens
+from pairsmith.schemas.base import Language
+
+_NAMES = {
+    code: (english, chinese)
+    for code, english, chinese in map(
+        str.split,
+        """en English 英语, zh Chinese 中文, fr French 法语, es Spanish 西班牙语, de German 德语, it Italian 意大利语,
+        pt Portuguese 葡萄牙语, ru Russian 俄语, ja Japanese 日语, ko Korean 韩语, ar Arabic 阿拉伯语, hi Hindi 印地语,
+        bn Bengali 孟加拉语, bg Bulgarian 保加利亚语, fa Persian 波斯语, fi Finnish 芬兰语, gu Gujarati 古吉拉特语,
+        he Hebrew 希伯来语, kn Kannada 卡纳达语, ml Malayalam 马拉雅拉姆语, mr Marathi 马拉地语, ne Nepali 尼泊尔语,
+        pa Punjabi 旁遮普语, pl Polish 波兰语, sw Swahili 斯瓦希里语, ta Tamil 泰米尔语, te Telugu 泰卢固语, th Thai 泰语,
+        uk Ukrainian 乌克兰语, ur Urdu 乌尔都语, vi Vietnamese 越南语""".split(","),  # noqa: SIM905
+    )
+}
+_CODE = re.compile(r"```|[{};]\s*\n|https?://")
+
+
+def _is_in(code: str, text: str) -> bool:
+    """As in IFEval, a text in which no language can be found passes."""
+    return detect_language(text) in (code, None)
+
+
+def _only(code: str) -> dict[str, Span]:
+    return {f"language {name}": SOME if name == code else NONE for name in (*_NAMES, code)}
+
+
+class ResponseLanguage(Kind):
+    id = "language:response_language"
+    dimension, topics, ifeval = "multilingual", ("language",), True
+    wordings = {
+        "en": (
+            "Answer in {language}.",
+            "Write your response in {language}.",
+            "Please reply in {language}.",
+            "I need this in {language}.",
+        ),
+        "zh": ("请用{language}回答。", "回答必须使用{language}。", "以{language}作答。"),
+    }
+    language: str = Field(pattern="^[a-z]{2,3}$")
+
+    def check(self, text: str) -> bool:
+        return _is_in(self.language, text)
+
+    def is_clear(self, text: str) -> bool:
+        if len(tokens(text)) < 12 or _CODE.search(text):
+            return False
+        head, tail = text[: len(text) // 2][:200], text[len(text) // 2 :][-200:]
+        agrees_with_script = (detect_language(text) == "zh") == (language_of(text) == "zh")
+        return agrees_with_script and detect_language(head) == detect_language(tail) == detect_language(text)
+
+    def slots(self, language: Language) -> dict[str, object]:
+        return {"language": _NAMES.get(self.language, (self.language,) * 2)[language == "zh"]}
+
+    def limits(self) -> dict[str, Span]:
+        return _only(self.language)
+
+    @classmethod
+    def candidates(cls, hints: Hints) -> Iterator[Self]:
+        return (cls(language=code) for code in dict.fromkeys([hints.language, *hints.shuffled(list(_NAMES)[:5])]))
+
+
+class Lowercase(Kind):
+    id = "change_case:english_lowercase"
+    dimension, topics, languages, ifeval = "text_pattern", ("case", "language"), ("en",), True
+    wordings = {
+        "en": (
+            "Write in English, in lowercase letters only.",
+            "Answer in English with no capital letters at all.",
+            "Your whole response must be in lowercase English.",
+            "Reply in English and keep every letter small, never a capital.",
+        ),
+        "zh": ("请用英文回答，并且全部小写。", "用英文作答，不得出现大写字母。", "回答须是全小写的英文。"),
+    }
+
+    def check(self, text: str) -> bool:
+        return text.islower() and _is_in("en", text)
+
+    def is_clear(self, text: str) -> bool:
+        return self.check(text) == text.islower()
+
+    def edit(self, text: str) -> str | None:
+        return None if _CODE.search(text) else text.lower()
+
+    def limits(self) -> dict[str, Span]:
+        return {"capital letters": NONE, "capital words": NONE, "small letters": SOME} | _only("en")
+
+
+class Uppercase(Kind):
+    id = "change_case:english_capital"
+    dimension, topics, languages, ifeval = "text_pattern", ("case", "language"), ("en",), True
+    wordings = {
+        "en": (
+            "Write in English, in capital letters only.",
+            "Answer in English with no lowercase letters at all.",
+            "Your whole response must be in uppercase English.",
+            "Reply in English and put everything in all caps.",
+        ),
+        "zh": ("请用英文回答，并且全部大写。", "用英文作答，不得出现小写字母。", "回答须是全大写的英文。"),
+    }
+
+    def check(self, text: str) -> bool:
+        return text.isupper() and _is_in("en", text)
+
+    def is_clear(self, text: str) -> bool:
+        return self.check(text) == text.isupper()
+
+    def edit(self, text: str) -> str | None:
+        return None if _CODE.search(text) else text.upper()
+
+    def limits(self) -> dict[str, Span]:
+        return {"capital letters": SOME, "capital words": SOME, "small letters": NONE} | _only("en")
+
+
+class CapitalWords(Bounded):
+    id = "change_case:capital_word_frequency"
+    dimension, topics, languages, ifeval = "text_pattern", ("case",), ("en",), True
+    quantity, steps, typical = "capital words", (1, 2, 3, 4, 5, 8, 10), (2, 3, 5)
+    wordings = {
+        "en": (
+            "Write {relation} {number} word{s} entirely in capital letters.",
+            "Your answer should have {relation} {number} all-caps word{s}.",
+            "Put {relation} {number} word{s} in full uppercase.",
+        ),
+        "zh": (
+            "全大写的单词应{relation}{number}个。",
+            "请使用{relation}{number}个全部大写的单词。",
+            "回答里整词大写的次数要{relation}{number}次。",
+        ),
+    }
+    number: int = Field(alias="capital_frequency")
+    relation: Relation = Field(alias="capital_relation")
+
+    def count(self, text: str) -> int:
+        # IFEval's tokeniser keeps "U.S." and "X-RAY" whole, and parts "I'm" at the apostrophe.
+        return sum(map(str.isupper, re.findall(r"\w+(?:[-./]\w+)*", text)))
+
+    def other_counts(self, text: str) -> Iterable[int]:
+        return (len(re.findall(r"(?<![\w'-])[A-Z]{2,}(?![\w-])", text)),)  # Few would count "I" or "A".
+
+
+class NoFirstPerson(Forbids):
+    id = "style:no_first_person"
+    dimension, topics = "grammar", ("person",)
+    pattern = re.compile(r"\b(?:I(?=['’]| [a-z])|[Mm]e|[Mm]y(?:self)?|[Ww]e|[Oo]urs?|us)\b|(?<![自忘])我")
+    lookalike = re.compile(r"(?i)\b(?:i|me|my|myself|mine|we|ours?|ourselves|us|let['’]s)\b|[我咱]|本人")
+    wordings = {
+        "en": (
+            "Do not use first-person pronouns such as I, me or we.",
+            "Avoid the first person: no I, my, we or our.",
+            "Write without any first-person pronoun.",
+        ),
+        "zh": ("不要使用“我”“我们”这类第一人称代词。", "回答中不得出现第一人称代词。", "全文请避免用“我”或“我们”。"),
+    }
+
+
+class SecondPerson(Requires):
+    id = "style:second_person"
+    dimension, topics = "linguistic", ("person",)
+    pattern = re.compile(r"(?i)\byou(?:rs?|rself)?\b|(?<!迷)[你您]")
+    wordings = {
+        "en": (
+            'Address the reader as "you" or "your" at least once.',
+            'Use a second-person word such as "you" somewhere in the answer.',
+            'Speak to me directly, with "you" or "your".',
+        ),
+        "zh": (
+            "至少用一次“你”或“您”来称呼读者。",
+            "回答中要出现第二人称“你”或“您”。",
+            "请用“你”或“您”直接对读者说话。",
+        ),
+    }

@@ -1,0 +1,58 @@
+"""Catches responses that meet their constraints by saying nothing."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from pairsmith.constraints.catalog import kind_of
+from pairsmith.constraints.text import COMMON, lines, sentences, tokens
+from pairsmith.schemas.base import Constraint
+
+
+def _runs(words: Sequence[str], size: int = 4) -> list[tuple[str, ...]]:
+    return list(zip(*(words[start:] for start in range(size)), strict=False))
+
+
+def _loops(text: str) -> bool:
+    words = tokens(text)
+    if len(words) >= 4 and len(set(words)) <= min(8, len(words) // 4):
+        return True
+    runs = _runs(words)
+    repeats = Counter(sentence for sentence in sentences(text) if len(sentence) > 25)
+    return (len(runs) >= 12 and len(set(runs)) < 0.5 * len(runs)) or (
+        "```" not in text and max(repeats.values(), default=0) > 2
+    )
+
+
+def _echoes(text: str, prompt: str, constraints: Sequence[Constraint]) -> bool:
+    said = " ".join(tokens(text))
+    rules = [" ".join(tokens(constraint.text)) for constraint in constraints]
+    if any(len(rule) > 15 and rule in said for rule in rules):
+        return True
+    # Quoting a passage of the prompt can be a fine answer. Saying the request back, or most of the prompt, is not.
+    if said == " ".join(tokens(next(iter(lines(prompt)), ""))):
+        return True
+    for constraint in constraints:
+        prompt = prompt.replace(constraint.text, "")
+    own, given = set(_runs(tokens(text))), set(_runs(tokens(prompt)))
+    return bool(own) and len(own & given) >= 0.8 * max(len(own), len(given))
+
+
+def says_nothing(response: str, prompt: str, constraints: Sequence[Constraint] = ()) -> str | None:
+    """Why the response is hollow, or None if it has content of its own. `prompt` is the user's turn."""
+    if not tokens(response):
+        return "is empty"
+    if _loops(response):
+        return "loops"
+    rest = re.sub(r"<<[^\n]*>>|\bp\.(?:p\.)?s\b", " ", response.lower())
+    kinds = [kind for kind in map(kind_of, constraints) if kind]
+    for kind in kinds:
+        for edge in filter(None, (kind.opening(), kind.ending())):
+            rest = rest.replace(edge, " ", 1)
+    if _echoes(rest, prompt, constraints):
+        return "echoes the prompt"
+    for literal in (literal for kind in kinds for literal in kind.literals()):
+        rest = rest.replace(literal.lower(), " ")
+    if rest != response.lower() and not set(tokens(rest)) - (COMMON - {"yes", "no"}):
+        return "is only the required phrase"
+    return None

@@ -1,0 +1,112 @@
+"""Measures of a text. Many kinds measure the same response in a row, so the dearer ones are cached."""
+
+import re
+from collections import Counter
+from functools import lru_cache
+
+import sentencex
+
+from pairsmith.schemas.base import Language
+
+HAN = re.compile("[\u3400-\u9fff]")
+_KANA_HANGUL = re.compile("[\u3040-\u30ff\uac00-\ud7af]")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
+_TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_WORD = re.compile(r"\w+")
+_LETTER = re.compile(r"[^\W\d_]")
+_CONTENT_WORD = re.compile(r"(?<![^\s(\"*])[A-Za-z][a-z]{3,13}(?=[.,;:!?)\"*]*(?:\s|$))")
+
+COMMON = frozenset(
+    """a about above across actually additionally after again against all along already also although always am among an
+    and another answer any anything are around as ask at based be because been before begin being below best better between both
+    but by called can cannot certain certainly come comes could describe did different do does doing done down during each either else
+    enough even ever every example explain few find first following follows for from further furthermore generate get give given goes
+    going good had has have having he help her here him his how however i if in include included includes including indeed input instead into is it its
+    itself just keep kind know known last least less let like likely list look made main make makes making many may me mean means mentioned might more moreover most much must my name
+    need needed needs never next no none not note now of off often on once one ones only onto or other others our out output over overall own paragraph passage
+    please possible provide provided provides question quite rather really response said same say second seem seems sentence several shall she should
+    since so some someone something sorry specific still such sure take task tell text than thank thanks that the their them then there
+    therefore these they thing things think third this those though three through thus to together too two under until up upon us use
+    used uses using usually various very want was we well were what when where whether which while who whom whose why will with
+    within without word words would write yes you your yourself""".split()  # noqa: SIM905
+)
+_COMMON_ZH = frozenset(["问题", "时候", "东西", "方面", "例子", "答案", "内容", "情况", "大家", "事情", "建议", "句子"])
+
+cached = lru_cache(maxsize=32)
+
+
+@cached
+def language_of(text: str) -> Language:
+    """Which of the two languages of the wordings suits a text: Chinese, or else English."""
+    if text.isascii():
+        return "en"
+    han = len(HAN.findall(text))
+    is_chinese = han > 3 * len(_KANA_HANGUL.findall(text)) and han * 2 >= len(re.findall("[A-Za-z]+", text))
+    return "zh" if is_chinese else "en"
+
+
+@cached
+def is_spaced(text: str) -> bool:
+    """Whether spaces part its words, so that IFEval's idea of a word fits."""
+    return text.isascii() or not _UNSPACED.search(text)
+
+
+@cached
+def detect_language(text: str) -> str | None:
+    """An ISO 639-1 code, or None for a text without letters."""
+    import py3langid  # Loading its model takes a second.
+
+    return py3langid.classify(text[:2000].lower())[0] if _LETTER.search(text) else None
+
+
+@cached
+def tokens(text: str) -> list[str]:
+    """Lower-case words, and single characters where words are not spaced."""
+    return _TOKEN.findall(text.lower())
+
+
+@cached
+def word_counts(text: str) -> tuple[int, int]:
+    """By IFEval's rule, where "don't" is two words, and by spaces, as a word processor counts."""
+    return len(_WORD.findall(text)), len(text.split())
+
+
+@cached
+def sentences(text: str) -> list[str]:
+    """Sentences as a reader sees them: a line of a list is one, and its number is not."""
+    return [part.strip() for part in sentencex.segment(language_of(text), text) if _LETTER.search(part)]
+
+
+def paragraphs(text: str) -> list[str]:
+    return [part for part in re.split(r"\n\s*\n", text) if part.strip()]
+
+
+def lines(text: str) -> list[str]:
+    return [line for line in text.splitlines() if line.strip()]
+
+
+@cached
+def keywords(text: str) -> list[str]:
+    """Words that a person might ask for or rule out, the most frequent first."""
+    if language_of(text) == "zh":
+        import rjieba  # Loads its dictionary.
+
+        found = [
+            word
+            for word, tag in rjieba.tag(text[:600])
+            if tag in ("n", "ns", "nz", "vn") and 2 <= len(word) <= 4 and word not in _COMMON_ZH and HAN.match(word)
+        ]
+    else:
+        found = [word for word in _CONTENT_WORD.findall(text[:1500]) if word.lower() not in COMMON]
+        lower = set(found)
+        found = [word.lower() if word.lower() in lower else word for word in found if not word.endswith(("ly", "ed"))]
+    return [word for word, _ in Counter(found).most_common(12)]
+
+
+def occurrences(word: str, text: str, *, whole: bool) -> int:
+    """How often a word occurs, ignoring case. Without spaces between words, every match is a whole one."""
+    word, text = word.lower(), text.lower()
+    count = text.count(word)
+    if count and whole and is_spaced(word):
+        return len(re.findall(rf"(?<![^\W\u3400-\u9fff]){re.escape(word)}(?![^\W\u3400-\u9fff])", text))
+    return count

@@ -1,0 +1,100 @@
+"""The keys and values of the rows being decoded, which rows can leave and join between steps."""
+
+from typing import Any
+
+import torch
+from torch.nn.functional import pad, scaled_dot_product_attention
+from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache
+from transformers.cache_utils import DynamicLayer
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+GROUPED_SDPA = "pairsmith_grouped"
+_ROOM = 64
+
+
+def _grouped_sdpa(
+    module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: Any, **options: Any
+) -> Any:
+    """With a mask, transformers copies the keys for each query head of a group. One new token needs no copies."""
+    rows, heads, length, width = query.shape
+    if length > 1 or heads == key.shape[1]:
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    grouped = query.reshape(rows, key.shape[1], -1, width)
+    output = scaled_dot_product_attention(grouped, key, value, attn_mask=mask, scale=options.get("scaling"))
+    return output.reshape(rows, 1, heads, -1), None
+
+
+AttentionInterface.register(GROUPED_SDPA, _grouped_sdpa)
+AttentionMaskInterface.register(GROUPED_SDPA, sdpa_mask)
+
+
+class RoomyLayer(DynamicLayer):
+    """Keeps room for more tokens, where DynamicLayer copies itself whole for each one."""
+
+    def hold(self, keys: torch.Tensor, values: torch.Tensor) -> None:
+        self._store = pad(keys, (0, 0, 0, _ROOM)), pad(values, (0, 0, 0, _ROOM))
+        self.keys, self.values = (store[:, :, : keys.shape[2]] for store in self._store)
+        self.device, self.is_initialized = keys.device, True
+
+    def update(
+        self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        if not self.is_initialized:
+            self.hold(keys, values)
+            return keys, values
+        length = self.keys.shape[2]
+        if length == self._store[0].shape[2]:
+            self.hold(self.keys, self.values)
+        self._store[0][:, :, length : length + 1], self._store[1][:, :, length : length + 1] = keys, values
+        self.keys, self.values = (store[:, :, : length + 1] for store in self._store)
+        return self.keys, self.values
+
+
+def has_plain_cache(config: Any) -> bool:
+    """Whether every layer is full attention. Only then can caches be trimmed and joined."""
+    return {type(layer) for layer in DynamicCache(config=config).layers} == {DynamicLayer}
+
+
+class Batch:
+    """Rows padded on the left, with the logits of each one's next token."""
+
+    def __init__(self, model: Any, prompts: list[list[int]], pad_id: int) -> None:
+        self._model, self._plain = model, has_plain_cache(model.config)
+        self._cache = DynamicCache(config=model.config)
+        if self._plain:
+            self._cache.layers = [RoomyLayer() for _ in self._cache.layers]
+        width = max(map(len, prompts))
+        self._mask = torch.tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in prompts], device=model.device)
+        self._forward(torch.tensor([[pad_id] * (width - len(ids)) + ids for ids in prompts], device=model.device))
+
+    def _forward(self, ids: torch.Tensor) -> None:
+        positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        inputs = {"attention_mask": self._mask, "position_ids": positions, "cache": self._cache}
+        self.logits = self._model(input_ids=ids, use_cache=True, logits_to_keep=1, **inputs).logits[:, -1].float()
+
+    def advance(self, tokens: list[int]) -> None:
+        self._mask = pad(self._mask, (0, 1), value=1)
+        self._forward(torch.tensor(tokens, device=self._mask.device)[:, None])
+
+    def keep(self, rows: list[int]) -> None:
+        index = torch.tensor(rows, device=self._mask.device)
+        self._mask = self._mask[index]
+        if not self._plain:
+            return self._cache.reorder_cache(index)
+        width = int(self._mask.sum(1).max())
+        self._mask = self._mask[:, -width:]
+        for layer in self._cache.layers:
+            layer.hold(layer.keys[index, :, -width:], layer.values[index, :, -width:])
+
+    def join(self, others: list["Batch"]) -> None:
+        batches = [self, *others]
+        width = max(batch._mask.shape[1] for batch in batches)
+
+        def stacked(tensors: list[torch.Tensor]) -> torch.Tensor:
+            return torch.cat([pad(tensor, (0, 0, width - tensor.shape[2], 0)) for tensor in tensors])
+
+        for layers in zip(*(batch._cache.layers for batch in batches), strict=True):
+            layers[0].hold(stacked([layer.keys for layer in layers]), stacked([layer.values for layer in layers]))
+        self._mask = torch.cat([pad(batch._mask, (width - batch._mask.shape[1], 0)) for batch in batches])
+        self.logits = torch.cat([batch.logits for batch in batches])

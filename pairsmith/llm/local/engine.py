@@ -1,0 +1,182 @@
+"""Decodes requests of like length together. A finished row leaves at once, and a waiting one takes its place."""
+
+import gc
+import random
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import jinja2
+import llguidance
+import llguidance.hf
+import torch
+import transformers
+
+from pairsmith.errors import Reject, UsageError
+from pairsmith.llm.local.batch import GROUPED_SDPA, Batch, has_plain_cache
+from pairsmith.llm.revision import load_options
+from pairsmith.llm.types import Reply, Request
+from pairsmith.schemas.base import clean
+from pairsmith.schemas.models import ModelSettings
+
+_PATIENCE = 200  # Steps after which a row joins the batch whatever its length.
+_SPARE_TOKENS = 2048  # Padding that is not worth avoiding.
+
+
+@dataclass(eq=False)
+class Job:
+    request: Request
+    reply: "Future[Reply]"
+    prompt: list[int]
+    limit: int
+    rng: random.Random
+    grammar: Any
+    since: int
+    output: list[int] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.prompt) + len(self.output)
+
+
+def load_model(settings: ModelSettings) -> tuple[Any, Any]:
+    """The model and its tokenizer, on the device and in the precision that the settings ask for."""
+    transformers.logging.disable_progress_bar()
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    device = settings.device or (f"cuda:{settings.gpus[0]}" if settings.gpus else str(accelerator or "cpu"))
+    dtype = settings.dtype or ("float32" if device == "cpu" else "auto")
+    name, revision = load_options(settings)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+    if not tokenizer.chat_template:
+        raise UsageError(f"{name} has no chat template. Use an instruction-tuned model.")
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=dtype)
+    return model.to(device).eval(), tokenizer
+
+
+class Engine:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._model, self._tokenizer = load_model(settings)
+        config = self._model.config
+        self._can_join = has_plain_cache(config)
+        if self._can_join and config._attn_implementation == "sdpa" and self._model.is_backend_compatible():
+            self._model.set_attn_implementation(GROUPED_SDPA)
+        ends = self._model.generation_config.eos_token_id
+        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        self._context = getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9
+        self._size = settings.batch_size
+        self._waiting: list[Job] = []
+        self._live: list[Job] = []
+        self._batch: Batch | None = None
+        self._steps = 0
+
+    @cached_property
+    def _vocabulary(self) -> Any:
+        return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=self._model.config.get_text_config().vocab_size)
+
+    def is_idle(self) -> bool:
+        return not (self._waiting or self._live)
+
+    def add(self, request: Request, reply: "Future[Reply]") -> None:
+        options = request.sampling.get("chat_template_kwargs", {})
+        if request.schema:  # The grammar leaves no room for thinking.
+            options = options | {"enable_thinking": False}
+        try:
+            prompt = self._tokenizer.apply_chat_template(
+                request.messages, add_generation_prompt=True, return_dict=False, **options
+            )
+        except jinja2.TemplateError as error:
+            return reply.set_exception(Reject("the chat template refused the conversation", str(error)))
+        if len(prompt) >= self._context:
+            return reply.set_exception(
+                Reject("the prompt is too long for the model's context", f"{len(prompt)} tokens")
+            )
+        grammar = None
+        if request.schema:
+            spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+            source = llguidance.LLMatcher.grammar_from_json_schema(request.schema, defaults=spacing)
+            grammar = llguidance.LLMatcher(self._vocabulary, source, log_level=0)
+            if grammar.is_error():
+                raise UsageError(f"The reply's schema cannot be enforced: {grammar.get_error().splitlines()[0]}")
+        limit = min(request.max_tokens, self._context - len(prompt))
+        self._waiting.append(Job(request, reply, prompt, limit, random.Random(request.seed), grammar, self._steps))
+
+    @torch.inference_mode()
+    def step(self) -> None:
+        self._admit()
+        assert self._batch is not None
+        self._steps += 1
+        for job, logits in zip(self._live, self._batch.logits, strict=True):
+            job.output.append(_sample(logits, job))
+        going = [row for row, job in enumerate(self._live) if not self._finish(job)]
+        if going and len(going) < len(self._live):
+            self._batch.keep(going)
+        self._live = [self._live[row] for row in going]
+        if self._live:
+            self._batch.advance([job.output[-1] for job in self._live])
+        else:
+            self._batch = None
+
+    def _admit(self) -> None:
+        # Joining copies the cache, so it waits for a few steps' worth of newcomers.
+        if not self._waiting or (self._live and (not self._can_join or self._steps % 4)):
+            return
+        chosen: list[Job] = []
+        anchor = len((self._live or self._waiting)[0])
+        for job in sorted(self._waiting, key=lambda job: (self._steps - job.since < _PATIENCE, abs(len(job) - anchor))):
+            jobs = [*self._live, *chosen, job]
+            overdue = self._can_join and self._steps - job.since >= _PATIENCE
+            if len(jobs) <= self._size and (overdue or _padding(jobs) <= sum(map(len, jobs)) + _SPARE_TOKENS):
+                chosen.append(job)
+        if not chosen:
+            return
+        self._waiting = [job for job in self._waiting if job not in chosen]
+        groups: list[list[Job]] = [[]]
+        for job in sorted(chosen, key=len):  # Prompts are read in groups with next to no padding.
+            if self._can_join and groups[-1] and _padding([*groups[-1], job]) > 32:
+                groups.append([])
+            groups[-1].append(job)
+        batches = [Batch(self._model, [job.prompt for job in group], min(self._ends)) for group in groups]
+        self._batch, *others = [self._batch, *batches] if self._batch else batches
+        if others:
+            self._batch.join(others)
+        self._live += [job for group in groups for job in group]
+
+    def _finish(self, job: Job) -> bool:
+        ended = job.output[-1] in self._ends
+        if job.grammar and not ended:
+            job.grammar.consume_token(job.output[-1])
+            ended = job.grammar.is_stopped()
+        if not ended and len(job.output) < job.limit:
+            return False
+        tokens = [token for token in job.output if token not in self._ends]
+        text = clean(self._tokenizer.decode(tokens, skip_special_tokens=True))
+        job.reply.set_result(Reply(text, "stop" if ended else "length", len(job.prompt), len(job.output)))
+        return True
+
+    def close(self) -> None:
+        on_cuda = self._model.device.type == "cuda"
+        self._model = self._batch = None
+        gc.collect()
+        if on_cuda:
+            torch.cuda.empty_cache()
+
+
+def _padding(jobs: list[Job]) -> int:
+    return len(jobs) * max(map(len, jobs)) - sum(map(len, jobs))
+
+
+def _sample(logits: torch.Tensor, job: Job) -> int:
+    """Draws from the row's own generator, so that its neighbours in the batch do not change its luck."""
+    if job.grammar:
+        allowed = torch.frombuffer(bytearray(job.grammar.compute_logit_bias()), dtype=torch.uint8)
+        logits = logits[: len(allowed)].masked_fill(allowed.to(logits.device) == 0, -torch.inf)
+    temperature, top_p = job.request.sampling["temperature"], job.request.sampling.get("top_p", 1.0)
+    if not temperature:
+        return int(logits.argmax())
+    chances, tokens = torch.softmax(logits / temperature, -1), None
+    if top_p < 1:
+        chances, tokens = chances.sort(descending=True)
+        chances = chances[: int(torch.searchsorted(chances.cumsum(0), top_p)) + 1]
+    totals = chances.cumsum(0)
+    place = int(torch.searchsorted(totals, totals[-1] * (1 - job.rng.random())))
+    return place if tokens is None else int(tokens[place])

@@ -1,0 +1,126 @@
+"""Replicas of a `vllm:` or `local:` model as Ray actors. The driver keeps the cache, the budget and the output."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pairsmith.errors import RunStopped, UsageError
+from pairsmith.llm.types import Backend, Gone, Reply, Request
+from pairsmith.schemas.models import ModelSettings
+
+
+class Host:
+    """The actor. Errors come back as values, which keeps their types."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        from pairsmith.llm.session import hosted_backend
+
+        self._backend = hosted_backend(settings, Path(tempfile.mkdtemp(prefix="pairsmith-")))
+
+    async def is_placed(self) -> bool:
+        return True
+
+    async def complete(self, request: Request) -> Reply | Exception:
+        try:
+            return await self._backend.complete(request)
+        except Exception as error:
+            return error
+
+    async def release(self) -> None:
+        await self._backend.release()
+
+
+class Cluster:
+    """The connection to Ray, made for the first replica and closed after the last, unless the caller made it."""
+
+    users = 0
+    ours = False
+
+    @classmethod
+    def join(cls, address: str | None) -> Any:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        if address == "local":
+            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # One machine: listen on loopback alone.
+        import ray
+
+        if not ray.is_initialized():
+            options = {"include_dashboard": False} if address == "local" else {}
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+            except (ConnectionError, ValueError) as error:
+                raise RunStopped(f"Cannot reach Ray at {address}: {str(error).splitlines()[0]}") from None
+            cls.ours = True
+        cls.users += 1
+        return ray
+
+    @classmethod
+    def leave(cls) -> None:
+        import ray
+
+        cls.users -= 1
+        if cls.ours and not cls.users:
+            cls.ours = False
+            ray.shutdown()
+
+
+class RayReplica:
+    def __init__(self, settings: ModelSettings, number: int) -> None:
+        self._settings, self._number = settings, number
+        self._changing = asyncio.Lock()
+        self._actor: Any = None
+        self._placed: asyncio.Future[bool] | None = None
+
+    def _start(self) -> None:
+        settings = self._settings
+        ray = Cluster.join(settings.ray)
+        total = ray.cluster_resources()
+        gpus = settings.replica_gpus
+        if gpus is None:
+            gpus = settings.tensor_parallel if total.get("GPU") else 0
+        if settings.ray == "local" and gpus * settings.replicas > total.get("GPU", 0):
+            Cluster.leave()
+            raise UsageError(
+                f"{settings.replicas} replicas need {gpus * settings.replicas:g} GPUs; there are {total.get('GPU', 0):g}."
+            )
+        cpus = 1 if gpus else total.get("CPU", 1) // settings.replicas
+        cpus = min([cpus, *(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Resources"].get("CPU"))])
+        options = {"num_gpus": gpus, "num_cpus": cpus, "max_concurrency": 10_000, "scheduling_strategy": "SPREAD"}
+        self._actor = ray.remote(Host).options(**options).remote(settings.model_copy(update={"gpus": []}))
+        self._placed = asyncio.ensure_future(asyncio.wait_for(self._actor.is_placed.remote(), settings.start_timeout))
+
+    async def complete(self, request: Request) -> Reply:
+        async with self._changing:
+            if self._actor is None:
+                self._start()
+        from ray.exceptions import RayError
+
+        try:
+            if self._placed:
+                await asyncio.shield(self._placed)
+            result = await self._actor.complete.remote(request)
+        except TimeoutError:
+            raise Gone(f"Ray found no room for replica {self._number}") from None
+        except RayError as error:
+            raise Gone(f"replica {self._number} was lost ({type(error).__name__})") from None
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def release(self) -> None:
+        async with self._changing:
+            actor, self._actor = self._actor, None
+            if actor is not None:
+                import ray
+
+                with contextlib.suppress(ray.exceptions.RayError, TimeoutError):
+                    await asyncio.wait_for(actor.release.remote(), 20)
+                ray.kill(actor)
+                Cluster.leave()
+
+
+def ray_replicas(settings: ModelSettings) -> list[Backend]:
+    return [RayReplica(settings, number) for number in range(1, settings.replicas + 1)]

@@ -1,0 +1,79 @@
+"""What the models of one run share: the cache, the budget and the limit on requests in flight."""
+
+import asyncio
+from pathlib import Path
+from typing import Self
+
+from pairsmith.errors import UsageError, require_extra
+from pairsmith.llm.cache import Cache
+from pairsmith.llm.fleet import Fleet
+from pairsmith.llm.limits import Budget
+from pairsmith.llm.model import Model
+from pairsmith.llm.revision import revision_of
+from pairsmith.llm.types import Backend
+from pairsmith.schemas.models import ModelSettings
+
+
+def hosted_backend(settings: ModelSettings, log_folder: Path) -> Backend:
+    """A `vllm:` or `local:` model on this machine. Nothing is loaded before its first request."""
+    if settings.backend == "vllm":
+        from pairsmith.llm.vllm import VllmBackend
+
+        return VllmBackend(settings, log_folder)
+    from pairsmith.llm.local import LocalBackend
+
+    return LocalBackend(settings)
+
+
+class Session:
+    """Open it with `async with`. `budget` caps all that `account` has spent through this cache, in any run."""
+
+    def __init__(self, cache: Path, *, concurrency: int = 64, budget: float | None = None, account: str = "") -> None:
+        self.cache = Cache(cache)
+        self.budget = Budget(budget, self.cache.spent(account))
+        self._account = account
+        self._gate = asyncio.Semaphore(concurrency)
+        self._fleets: dict[tuple[str | None, ...], Fleet] = {}
+        self._hosted: list[Fleet] = []
+
+    def model(self, settings: ModelSettings, role: str = "model") -> Model:
+        """`role` is `model` or `judge`: the name of its settings in messages, and its default temperature."""
+        if self.budget.cap is not None and settings.cost(0, 0) is None:
+            raise UsageError(
+                f"A budget needs the price of {settings.spec}, in USD per million tokens: "
+                f"--set {role}.price_in=... --set {role}.price_out=..."
+            )
+        revision = revision_of(settings, self.cache)
+        server = (settings.spec, revision, settings.api_key_env, str(settings.batch), *settings.base_urls)
+        if server not in self._fleets:
+            self._fleets[server] = Fleet(self._backends(settings), settings, self._gate, self.budget)
+            if settings.backend != "openai":
+                self._hosted.append(self._fleets[server])
+        return Model(settings, role, revision, self._fleets[server], self.cache, self._account)
+
+    def _backends(self, settings: ModelSettings) -> list[Backend]:
+        if settings.ray:
+            require_extra("ray", "ray")
+            from pairsmith.llm.ray import ray_replicas
+
+            return ray_replicas(settings)
+        if settings.backend != "openai":
+            return [hosted_backend(settings, self.cache.path.parent)]
+        from pairsmith.llm.batch import BatchBackend
+        from pairsmith.llm.openai import OpenAIBackend
+
+        servers = [OpenAIBackend(settings, url) for url in settings.base_urls] or [OpenAIBackend(settings, None)]
+        return [BatchBackend(servers[0], self.cache, self._free_idle_gpus)] if settings.batch else list(servers)
+
+    async def _free_idle_gpus(self) -> None:
+        for fleet in self._hosted:
+            await fleet.release(only_idle=True)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await asyncio.gather(*(fleet.release() for fleet in self._fleets.values()))
+        finally:
+            self.cache.close()

@@ -1,0 +1,131 @@
+"""How to reach a model, and what asking it has used."""
+
+import re
+from typing import Any, Self
+
+from pydantic import Field, field_serializer, field_validator, model_validator
+
+from pairsmith.schemas.base import Record
+
+BACKENDS = ("openai", "vllm", "local")
+SMALL_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def without_secrets(text: str) -> str:
+    """Hide the credentials and query of any URL in a text."""
+    return re.sub(r"(://)(?:[^/@\s]*@)?([^?\s]*)(?:\?\S*)?", r"\1\2", text)
+
+
+class ModelSettings(Record):
+    spec: str | None = Field(None, description="openai:NAME, vllm:NAME or local:NAME.")
+    revision: str = Field("", description="A Hub revision, or for a server any label: change it when the weights do.")
+
+    temperature: float | None = Field(None, ge=0, description="Default: 0.7 for a teacher, 0 for a judge.")
+    top_p: float | None = Field(None, gt=0, le=1, description="Nucleus sampling.")
+    max_tokens: int | None = Field(None, ge=1, description="Longest reply. Default: 2,048, or 768 for local:.")
+    thinking: bool | None = Field(None, description="Sets a chat template's enable_thinking (vLLM and local:).")
+    extra_body: dict[str, Any] = Field({}, description="More request fields, such as reasoning_effort.")
+
+    base_urls: list[str] = Field([], description="OpenAI-compatible servers to spread requests over.")
+    api_key_env: str = Field("OPENAI_API_KEY", description="The environment variable that holds the key.")
+    timeout: float = Field(600, gt=0, description="Seconds to wait for one reply.")
+    retries: int = Field(9, ge=0, description="Retries of a request after a server's fault. 429s do not count.")
+    requests_per_minute: float | None = Field(None, gt=0, description="Rate limit, for each server.")
+    tokens_per_minute: float | None = Field(None, gt=0, description="Rate limit on prompt plus max_tokens, likewise.")
+    price_in: float | None = Field(None, ge=0, description="USD per million prompt tokens.")
+    price_out: float | None = Field(None, ge=0, description="USD per million completion tokens.")
+    batch: bool = Field(False, description="Use OpenAI's Batch API.")
+    batch_poll: float = Field(30, gt=0, description="Seconds between looks at a batch job.")
+
+    gpus: list[int] = Field([], description="Which of the visible GPUs to use (vllm:, local:).")
+    tensor_parallel: int = Field(1, ge=1, description="GPUs for one vLLM server.")
+    server_args: list[str] = Field([], description="More arguments for `vllm serve`.")
+    start_timeout: float = Field(1800, gt=0, description="Seconds to wait for vLLM, or for room on Ray.")
+    device: str | None = Field(None, description="For local:. Default: cuda, mps or cpu, whichever is there.")
+    dtype: str | None = Field(None, description="For local:. Default: float32 on a CPU, else the model's own.")
+    batch_size: int = Field(32, ge=1, description="For local:, the most rows decoded at once.")
+
+    replicas: int = Field(1, ge=1, description="Copies of the model to host on Ray.")
+    ray: str | None = Field(None, description="A Ray cluster's address, or `local`.")
+    replica_gpus: float | None = Field(None, ge=0, description="Default: tensor_parallel, or 0 if Ray has no GPU.")
+
+    @field_validator("spec")
+    @classmethod
+    def _known_backend(cls, spec: str | None) -> str | None:
+        if spec not in (None, "none") and not re.fullmatch(f"({'|'.join(BACKENDS)}):.+", spec or ""):
+            raise ValueError(f"{spec!r} is not a model: write openai:NAME, vllm:NAME or local:NAME")
+        return spec
+
+    @field_validator("base_urls")
+    @classmethod
+    def _http(cls, urls: list[str]) -> list[str]:
+        for url in urls:
+            if not re.match(r"https?://([^/@]*@)?(\[[^]]+\]|[^/:\s]+)(:\d{1,5})?([/?]|$)", url):
+                raise ValueError(f"{without_secrets(url)!r} is not a URL such as http://127.0.0.1:8000/v1")
+        return urls
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _a_name(cls, name: str) -> str:
+        if not re.fullmatch("[A-Z_][A-Z0-9_]*", name):
+            raise ValueError("give the upper-case name of an environment variable, not the key itself")
+        return name
+
+    @field_validator("server_args", mode="before")
+    @classmethod
+    def _as_text(cls, args: Any) -> Any:
+        if any(re.match("--(api.key|hf.token|host|port)(=|$)", str(arg)) for arg in args):
+            raise ValueError("pairsmith sets the address itself, and keys belong in the environment")
+        return [str(arg) for arg in args] if isinstance(args, list) else args
+
+    @field_serializer("base_urls")
+    def _stored_without_secrets(self, urls: list[str]) -> list[str]:
+        return [without_secrets(url) for url in urls]
+
+    @model_validator(mode="after")
+    def _fits_backend(self) -> Self:
+        if self.backend in ("vllm", "local") and (self.base_urls or self.batch):
+            raise ValueError("a base URL and the Batch API go with an openai: model")
+        if self.backend == "openai" and self.ray:
+            raise ValueError("--ray hosts vllm: and local: models; for more servers, repeat --base-url")
+        if self.replicas > 1 and not self.ray:
+            raise ValueError("--replicas needs --ray ADDRESS or --ray local")
+        if self.batch and len(self.base_urls) > 1:
+            raise ValueError("the Batch API takes one base URL")
+        return self
+
+    @property
+    def backend(self) -> str:
+        return (self.spec or "").partition(":")[0]
+
+    @property
+    def name(self) -> str:
+        return (self.spec or "").partition(":")[2]
+
+    @property
+    def token_limit(self) -> int:
+        return self.max_tokens or (768 if self.backend == "local" else 2048)
+
+    def cost(self, prompt_tokens: float, completion_tokens: float) -> float | None:
+        """In USD; None if the price is not known."""
+        if self.backend != "openai":
+            return 0.0
+        if self.price_in is None or self.price_out is None:
+            return None
+        return (prompt_tokens * self.price_in + completion_tokens * self.price_out) / 1e6
+
+
+class Usage(Record):
+    """Replies used, whether they were paid for in this run or an earlier one."""
+
+    requests: int = 0
+    cached: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in self})
