@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import transformers
 import trl
-from accelerate.utils import broadcast_object_list, is_peft_model, tqdm
+from accelerate.utils import broadcast_object_list, is_peft_model, parse_flag_from_env, tqdm
 from torch import Tensor
 from trl.models import prepare_deepspeed
 from trl.models.utils import disable_gradient_checkpointing
@@ -149,6 +149,10 @@ class PolicyTrainer(Slotted, trl.DPOTrainer):
         super()._before_init(given)
         if options := trl_loss_options(given["args"]):
             raise UsageError(f"{flag(options[0])} belongs to TRL's own DPO loss, which {self._name} here does not use.")
+        args, lora = given["args"], given.get("peft_config") is not None or hasattr(given["model"], "peft_config")
+        if lora and given.get("ref_model") is None and (args.fsdp or parse_flag_from_env("ACCELERATE_USE_FSDP")):
+            # The reference is the policy without its adapter, and FSDP puts that on the GPUs only when training starts.
+            args.precompute_ref_log_probs = False
 
     def _loss(self, d: Tensor, logps: Tensor, lengths: Tensor) -> tuple[Tensor, Metrics]:
         """Each row's loss, from its slots' log-ratios, log-probabilities and token counts."""

@@ -1,6 +1,7 @@
 """Runs a trainer to its end, or to a checkpoint from which the same command continues."""
 
 import dataclasses
+import math
 import signal
 import threading
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import torch
 import transformers
 from transformers.trainer_utils import get_last_checkpoint
 
-from pairsmith.errors import RunStopped, UsageError
+from pairsmith.errors import CheckFailed, RunStopped, UsageError
 from pairsmith.schemas.base import digest
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.loading import model_arguments, say
@@ -32,6 +33,11 @@ class Progress(transformers.TrainerCallback):
         asked = torch.tensor(float(self.asked_to_stop), device=self.accelerator.device)
         if self.accelerator.reduce(asked, "sum").item() and state.global_step < state.max_steps:
             self.stopped = control.should_save = control.should_training_stop = True
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
+        # The Trainer hides a NaN loss and carries on. Under fp16 an overflow is routine: that step is skipped.
+        if not args.fp16 and not math.isfinite(logs.get("grad_norm", 0)):
+            raise CheckFailed(f"Training diverged by step {state.global_step}. Lower --learning-rate.")
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.accelerator.wait_for_everyone()
@@ -94,7 +100,12 @@ def _checkpoint(job: Job, run: str) -> Path | None:
     if job.resume is False:
         return None
     if job.resume is None:
-        return last if last and last.is_dir() and record.get("run") == run and not record.get("finished") else None
+        if not last or not last.is_dir() or record.get("finished"):
+            return None
+        if record.get("run") == run:
+            return last
+        say(f"{last} is from other options or data, so this run starts afresh. --resume-from-checkpoint would use it.")
+        return None
     if job.resume is True:
         found = last if last and last.is_dir() else job.out.is_dir() and get_last_checkpoint(job.out)
         if not found:

@@ -173,6 +173,12 @@ def test_a_broken_template_is_refused_before_training_and_can_be_replaced(run, t
         assert run(method, "--model", model, "--chat-template-path", tmp_path / "chat.jinja")[0] == 0
 
 
+def test_a_run_that_diverges_saves_no_model(run, tmp_path):
+    status, errors = run("sft", "--learning-rate", "1e30", "--max-steps", "4", "--logging-steps", "1")
+    assert (status, "diverged" in errors) == (1, True)
+    assert not (tmp_path / "out/model.safetensors").exists()
+
+
 def test_other_peoples_folders_are_left_alone(run, tmp_path, build_dir, model_dir):
     other = save_tiny(tmp_path / "other")
     assert [run("sft", "--out", out)[0] for out in (build_dir, model_dir, other)] == [2, 2, 2]
