@@ -1,0 +1,79 @@
+"""What a stage is given beside its row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+
+from pairsmith.llm import Model, Session
+from pairsmith.llm.model import Parsed, Prompt
+from pairsmith.prompts import Prompts
+from pairsmith.schemas.base import seed_from
+from pairsmith.schemas.build import BuildSettings
+from pairsmith.schemas.manifest import StageRecord
+from pairsmith.schemas.models import Usage
+
+
+class Resources:
+    """What all stages of a run share. A model is looked up when it is first wanted."""
+
+    def __init__(self, settings: BuildSettings, session: Session) -> None:
+        self.settings, self.session = settings, session
+        self.prompts = Prompts(settings.prompts)
+        self.roles = settings.roles()
+        self.models: dict[str, Model] = {}
+
+    def model(self, role: str) -> Model:
+        if role not in self.models:
+            self.models[role] = self.session.model(self.roles[role], role)
+        return self.models[role]
+
+
+@dataclass(frozen=True, slots=True)
+class Asker:
+    """A model, for one row in one stage. The same prompt and `seed` give the same reply; pass another for a new one."""
+
+    model: Model
+    row_seed: int
+    usage: Usage
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    async def ask(self, prompt: Prompt, *, seed: int = 0) -> str:
+        return await self.model.ask(prompt, seed=(self.row_seed + seed) % 2**31, usage=self.usage)
+
+    async def ask_json(self, prompt: Prompt, shape: type[Parsed], *, seed: int = 0) -> Parsed:
+        return await self.model.ask_json(prompt, shape, seed=(self.row_seed + seed) % 2**31, usage=self.usage)
+
+
+class Context:
+    def __init__(self, resources: Resources, record: StageRecord, row_id: str) -> None:
+        self.settings, self.prompts = resources.settings, resources.prompts
+        self._resources, self._record, self._row_id = resources, record, row_id
+
+    @cached_property
+    def _seed(self) -> int:
+        return seed_from(self.settings.seed, self._row_id, self._record.name)
+
+    @cached_property
+    def rng(self) -> Random:
+        """Seeded by the run's seed, the row and the stage, so that no other row affects it."""
+        return Random(self._seed)
+
+    def _asker(self, role: str) -> Asker:
+        if role not in self._record.usage:
+            self._record.usage[role] = Usage()
+        return Asker(self._resources.model(role), self._seed, self._record.usage[role])
+
+    @property
+    def model(self) -> Asker:
+        return self._asker("model")
+
+    @property
+    def judge(self) -> Asker | None:
+        return self._asker("judge") if "judge" in self._resources.roles else None
+
+    @property
+    def policy(self) -> Asker | None:
+        return self._asker("policy") if "policy" in self._resources.roles else None

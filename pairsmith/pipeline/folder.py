@@ -1,0 +1,71 @@
+"""The output folder: who may write to it, and how files get there whole."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from pairsmith.errors import RunStopped, UsageError
+from pairsmith.schemas.manifest import Manifest
+
+WORK = ".pairsmith"  # Marks the folder as a build, and holds the lock and scratch files.
+
+
+@contextlib.contextmanager
+def claimed(out: Path) -> Iterator[Path]:
+    """Hold the folder for one run, and give a scratch folder inside it."""
+    try:
+        if out.is_dir() and not (out / WORK).is_dir() and any(out.iterdir()):
+            if not (out / "manifest.json").exists():
+                raise UsageError(f"{out} holds other files. Give --out a new or empty folder.")
+            Manifest.read(out)
+        (out / WORK).mkdir(parents=True, exist_ok=True)
+        held = filelock.FileLock(out / WORK / "lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise UsageError(f"Another run is writing to {out}. Wait for it, or give --out another folder.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write to {out}: {error.strerror}.") from None
+    scratch = out / WORK / "scratch"
+    with held:
+        try:
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            yield scratch
+        except (OSError, sqlite3.OperationalError) as error:
+            raise RunStopped(f"Cannot write to {out}: {error}. Free some space and run again to continue.") from None
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def put_in_place(finished: Path, target: Path) -> None:
+    with finished.open("r+b") as stream:
+        os.fsync(stream.fileno())
+    target.parent.mkdir(parents=True, exist_ok=True)
+    finished.replace(target)
+
+
+def write_whole(target: Path, text: str) -> None:
+    partial = target.with_name(f".{target.name}.partial")
+    try:
+        partial.write_text(text, "utf-8", newline="\n")
+        put_in_place(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def save_manifest(out: Path, manifest: Manifest) -> None:
+    write_whole(out / "manifest.json", manifest.model_dump_json(indent=2) + "\n")
+
+
+def remove_stale_shards(out: Path, manifest: Manifest) -> None:
+    current = {
+        out / file for config in manifest.configs.values() for split in config.splits.values() for file in split.files
+    }
+    for shard in set(out.glob("data/*/*-[0-9]*-*.parquet")) - current:
+        shard.unlink()
+        with contextlib.suppress(OSError):  # It has other files.
+            shard.parent.rmdir()

@@ -1,0 +1,174 @@
+"""From records to a recipe's input rows: parsed, named, split and put in order before any model is called."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from pairsmith.errors import Reject, UsageError
+from pairsmith.pipeline.entries import Entry, column_name
+from pairsmith.pipeline.files import read_records
+from pairsmith.pipeline.layouts import UnknownLayout, read_request
+from pairsmith.pipeline.recipe import INPUT, Parser, Recipe, Stream
+from pairsmith.pipeline.spool import Key, Spool, extended
+from pairsmith.schemas.base import Row, Split, digest, seed_from
+from pairsmith.schemas.build import BuildSettings, InputSettings
+
+_GIVE_UP_AFTER = 1000  # Unreadable rows, with none readable.
+
+
+def by_column_name(row_type: type[Row], fields: Mapping[str, Any], *, stored: bool = False) -> Row:
+    """A text field called `instruction` or `prompt` is filled from any known layout. Stored rows keep their ids."""
+    values = {}
+    for name, field in row_type.model_fields.items():
+        if name in Row.model_fields and not stored:
+            continue
+        if name in ("instruction", "prompt") and not stored and field.annotation is str:
+            request = read_request(fields)
+            apart = {"input", "context"} & set(row_type.model_fields)
+            values[name] = request.instruction if apart else request.messages()[-1].content
+        elif fields.get(name.lower()) is not None:
+            values[name] = fields[name.lower()]
+        elif name.lower() not in fields and field.is_required():
+            raise UnknownLayout(name)
+        elif field.is_required():
+            values[name] = None
+    try:
+        return row_type.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise Reject(f"bad value in the column {problem['loc'][0]}", problem["msg"]) from None
+
+
+def _given_split(record: Entry) -> Split | None:
+    name = str(record.fields.get("split") or record.split or "").lower()
+    return "train" if "train" in name else "test" if re.search("test|val|dev", name) else None
+
+
+class Intake:
+    def __init__(self, recipe: Recipe, source: Stream, settings: BuildSettings, spool: Spool) -> None:
+        self._recipe, self._row_type, self._settings, self._spool = recipe, source.row_type, settings, spool
+        self._resumes = source.name != INPUT
+        self._turns = None if self._resumes else recipe.take_turns
+        self.carried = [column_name(name) for name in settings.input.keep]
+        for stream in recipe.streams.values():
+            if taken := set(self.carried) & set(stream.row_type.model_fields):
+                name = taken.pop()
+                raise UsageError(
+                    f"input.keep: pairsmith writes `{name}` itself. Rename yours: --set input.columns.my_{name}={name}."
+                )
+        spool.db.executescript("""
+            CREATE TABLE intake (turn TEXT, shuffled TEXT, is_test INTEGER, json BLOB);
+            CREATE TABLE unreadable (line INTEGER, reason TEXT, detail TEXT, json BLOB);
+        """)
+        self._has_given_split = self._all_to_train = False
+
+    def load(self) -> int:
+        """Read the input, and return the number of rows to be taken from it."""
+        recipe, settings = self._recipe, self._settings
+        source = settings.input.source or recipe.sample
+        if source is None:
+            raise UsageError(f"The recipe {recipe.name} has no sample of its own. Name an input with --input.")
+        parse = partial(by_column_name, self._row_type, stored=self._resumes)
+        self._read(source, settings.input, parse if self._resumes else recipe.parse or parse, self.carried)
+        for other, parse_other in () if self._resumes else recipe.more_inputs:
+            self._read(other, InputSettings(), parse_other, ())
+
+        db = self._spool.db
+        groups = {turn for (turn,) in db.execute("SELECT DISTINCT turn FROM intake")}
+        if self._turns and "" not in groups and (missing := set(recipe.required_groups) - groups):
+            raise UsageError(f"{source} has no rows of: {', '.join(sorted(missing))}.")
+        order = "shuffled, rowid" if settings.shuffle else "rowid"
+        if self._turns:
+            order = f"row_number() OVER (PARTITION BY turn ORDER BY {order}), turn"
+        db.execute(
+            f"CREATE TABLE taken AS SELECT rowid AS id FROM intake ORDER BY {order} LIMIT ?", (settings.limit or -1,)
+        )
+        count, tests = db.execute(
+            "SELECT count(*), sum(is_test) FROM taken JOIN intake ON intake.rowid = id"
+        ).fetchone()
+        # A handful of rows can all fall to the test split by chance, which would leave nothing to train on.
+        self._all_to_train = count == tests and not self._has_given_split and settings.test_share < 1
+        return count
+
+    def _read(self, source: Path | str, options: InputSettings, parse: Parser, carried: Sequence[str]) -> None:
+        settings, db = self._settings, self._spool.db
+        stop_at = None if settings.shuffle or self._turns else settings.limit
+        good = bad = 0
+        first_bad: tuple[Entry, Reject] | None = None
+        columns: dict[str, None] = {}
+        for record in read_records(source, options, {name.lower() for name in self._row_type.model_fields}):
+            try:
+                if record.problem:
+                    raise Reject("broken line", record.problem)
+                if len(columns) < 1000:
+                    columns.update(dict.fromkeys(record.fields))
+                row = self._named(parse(record.fields), record)
+            except Reject as reject:
+                bad += 1
+                first_bad = first_bad or (record, reject)
+                stored = to_json(record.fields, fallback=str, bytes_mode="base64")
+                db.execute(
+                    "INSERT INTO unreadable VALUES (?, ?, ?, ?)", (record.line, reject.reason, reject.detail, stored)
+                )
+                if not good and bad >= _GIVE_UP_AFTER and isinstance(reject, UnknownLayout):
+                    break
+                continue
+            values = (
+                self._turns(row) if self._turns else "",
+                digest(settings.seed, row.id),
+                row.split == "test",
+                to_json(row),
+            )
+            db.execute("INSERT INTO intake VALUES (?, ?, ?, ?)", values)
+            good += 1
+            if good == stop_at:
+                break
+        found = f"Its columns are: {', '.join(list(columns)[:30])}."
+        if not good:
+            raise UsageError(f"{source}: {_why_none(first_bad, found)}")
+        if missing := [name for name in (*carried, *map(column_name, options.columns)) if name not in columns]:
+            raise UsageError(f"{source} has no column {options.columns.get(missing[0], missing[0])!r}. {found}")
+
+    def _named(self, row: Row, record: Entry) -> Row:
+        row.id = row.id or digest(row.model_dump(exclude=set(Row.model_fields)))
+        row.seed_id = row.seed_id or digest(row.seed_text().strip())
+        given = _given_split(record)
+        self._has_given_split |= given is not None
+        drawn = seed_from(self._settings.seed, row.seed_id) / 2**31 < self._settings.test_share
+        row.split = given or ("test" if drawn else "train")
+        values = {name: record.fields.get(name) for name in self.carried}
+        row.carried = {
+            name: value
+            if value is None or isinstance(value, str)
+            else json.dumps(value, ensure_ascii=False, default=str)
+            for name, value in values.items()
+        }
+        return row
+
+    def unreadable(self) -> Iterator[tuple[int, Reject, bytes]]:
+        for line, reason, detail, stored in self._spool.db.execute("SELECT * FROM unreadable"):
+            yield line, Reject(reason, f"line {line}: {detail}" if detail else f"line {line}"), stored
+
+    def rows(self, count: int) -> Iterator[tuple[Key, Row]]:
+        query = "SELECT json FROM taken CROSS JOIN intake ON intake.rowid = id ORDER BY taken.rowid LIMIT ?"
+        for place, (stored,) in enumerate(self._spool.db.execute(query, (count,))):
+            row = self._row_type.model_validate_json(stored)
+            if self._all_to_train:
+                row.split = "train"
+            yield extended(b"", place), row
+
+
+def _why_none(first_bad: tuple[Entry, Reject] | None, found: str) -> str:
+    if first_bad is None:
+        return "it has no rows."
+    record, reject = first_bad
+    if isinstance(reject, UnknownLayout):
+        mapping = " ".join(f"--set input.columns.{name}=COLUMN" for name in reject.missing)
+        return f"unknown layout, with {reject.reason}. {found} Map yours with {mapping}"
+    return f"no row can be used. The first, at line {record.line}: {reject}."

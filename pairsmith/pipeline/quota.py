@@ -1,0 +1,62 @@
+"""`--rows`: how much input to take, and which rows to keep. Both depend on counts alone, never on timing."""
+
+import math
+from collections import Counter
+
+from pydantic_core import from_json
+
+from pairsmith.errors import Reject
+from pairsmith.pipeline.recipe import Recipe
+from pairsmith.pipeline.spool import Key, Spool, Stored
+from pairsmith.schemas.manifest import StageRecord
+
+STAGE = "rows"
+_EXTRA_FOR_BALANCE = 3  # How many times the input that gave enough rows may be taken to even the groups out.
+
+
+class Quota:
+    def __init__(self, wanted: int, recipe: Recipe, spool: Spool) -> None:
+        self.wanted, self._recipe, self._spool = wanted, recipe, spool
+        self._enough_at: int | None = None
+        self._kept: set[tuple[str, Key]] = set()
+        self._last_input = b""
+        self.record = StageRecord(name=STAGE, parents=[stream.name for stream in recipe.configs[recipe.main_config]])
+
+    def _main_rows(self) -> list[tuple[Key, str, str]]:
+        column = self._recipe.even_over
+        rows = self._spool.read(self.record.parents)
+        return [(row.key, row.name, str(from_json(row.json)[column]) if column else "") for row in rows]
+
+    def next_prefix(self, taken: int) -> int | None:
+        """How many input rows to try next, or None if those taken were enough."""
+        groups = Counter(group for _, _, group in self._main_rows())
+        share = groups.total() / self.wanted
+        if share >= 1:
+            self._enough_at = self._enough_at or taken
+            share = min(groups.values()) / max(1, self.wanted // len(groups))
+            if share >= 1 or taken >= _EXTRA_FOR_BALANCE * self._enough_at:
+                return None
+        return math.ceil(taken * (min(4, 1.05 / share) if share else 4))
+
+    def choose(self) -> None:
+        seen: Counter[str] = Counter()
+        turns = []
+        for key, name, group in self._main_rows():
+            seen[group] += 1
+            turns.append((seen[group], key, name))
+        self._kept = {(name, key) for _, key, name in sorted(turns)[: self.wanted]}
+        self._last_input = max((key[:4] for _, key in self._kept), default=b"")
+
+    def keeps(self, config: str, row: Stored) -> bool:
+        """The other configs end at the same input row as the main one."""
+        is_main = config == self._recipe.main_config
+        kept = (row.name, row.key) in self._kept if is_main else row.key[:4] <= self._last_input
+        self.record.rows_in += 1
+        self.record.kept = self.record.rows_out = self.record.kept + kept
+        if not kept:
+            fields, reason = from_json(row.json), "beyond --rows"
+            self._spool.reject(
+                STAGE, row.key, Reject(reason, config), row.json, id=fields["id"], seed_id=fields["seed_id"]
+            )
+            self.record.rejected = self.record.reasons[reason] = self.record.rejected + 1
+        return kept

@@ -1,0 +1,196 @@
+"""Streams rows through a recipe's stages."""
+
+import asyncio
+import heapq
+import itertools
+import sqlite3
+import traceback
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+
+from pairsmith.errors import PairsmithError, Reject, RunStopped, UsageError
+from pairsmith.pipeline.context import Context, Resources
+from pairsmith.pipeline.recipe import Stage, Stream
+from pairsmith.pipeline.spool import Key, Spool, extended
+from pairsmith.schemas.base import Row, digest
+from pairsmith.schemas.manifest import StageRecord
+
+_JUDGE_YIELD_AFTER = 200  # Rows through a stage, and requests paid for in this run.
+
+
+class Node:
+    def __init__(self, stream: Stream, stage: Stage, room: int) -> None:
+        self.stream, self.stage, self.name = stream, stage, stream.name
+        self.is_async = stage.is_async
+        self.record = StageRecord(name=stream.name, parents=[parent.name for parent in stream.parents])
+        self.record.tally = stage.tally[0] if stage.tally else ""
+        self.room = asyncio.Semaphore(room)  # A row keeps its place until the next stages have taken its output.
+        self.is_vital = False
+
+
+class Runner:
+    """One pass over some input rows. Every row that enters a stage ends up in the spool, as output or as rejected."""
+
+    def __init__(self, route: list[Stream], resources: Resources, spool: Spool) -> None:
+        self._resources, self._spool, self._source = resources, spool, route[0]
+        settings, recipe = resources.settings, route[0].recipe
+        self._nodes = [Node(stream, stream.stage, 2 * settings.in_flight) for stream in route[1:] if stream.stage]
+        self._children = {stream: [node for node in self._nodes if stream in node.stream.parents] for stream in route}
+        self._varied = recipe.varied
+        main = set().union(*(stream.ancestry() for stream in recipe.configs[recipe.main_config]))
+        for node in self._nodes:
+            is_paid_for = any(stream.stage and stream.stage.is_async for stream in node.stream.ancestry())
+            node.is_vital = node.stream in main and is_paid_for and not node.stage.columns
+        self.input = StageRecord(name=route[0].name)
+        self.records = [self.input, *(node.record for node in self._nodes)]
+
+    async def run(self, rows: Iterable[tuple[Key, Row]]) -> None:
+        await self._drain(self._source, self._stored(rows))
+        for node in self._nodes:
+            if node.stage.columns:
+                await self._drain(node.stream, await self._decide(node))
+
+    def _stored(self, rows: Iterable[tuple[Key, Row]]) -> Iterator[tuple[Key, Row]]:
+        for key, row in rows:
+            self._spool.add(self._source.name, key, row.split, to_json(row))
+            self.input.rows_in += 1
+            self.input.kept = self.input.rows_out = self.input.kept + 1
+            yield key, row
+
+    async def _drain(self, stream: Stream, rows: Iterable[tuple[Key, Row]]) -> None:
+        """Send rows down from a stream, until each has come to an end or to a table stage."""
+        try:
+            async with asyncio.TaskGroup() as self._tasks:
+                for count, (key, row) in enumerate(rows):
+                    await self._pass_on(stream, key, row)
+                    if not count % 16:
+                        await asyncio.sleep(0)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    def _variants(self, stream: Stream, key: Key, row: Row) -> Iterator[tuple[Key, Row]]:
+        yield key, row
+        for number in range(1, self._resources.settings.per_seed) if stream is self._varied else ():
+            # The last part of a key sorts variants after all that grows from the first one.
+            yield extended(key, 2**31 + number), row.model_copy(update={"id": digest(row.id, number)})
+
+    async def _pass_on(self, stream: Stream, key: Key, row: Row) -> None:
+        for variant_key, variant in self._variants(stream, key, row):
+            for node in self._children[stream]:
+                own_key = _key_within(node, stream, variant_key)
+                if node.is_async:
+                    await node.room.acquire()
+                    self._tasks.create_task(self._process(node, own_key, variant))
+                elif not node.stage.columns:
+                    await self._process(node, own_key, variant)
+
+    async def _process(self, node: Node, key: Key, row: Row) -> None:
+        node.record.rows_in += 1
+        try:
+            result = node.stage.function(row, Context(self._resources, node.record, row.id))
+            outputs = _outputs(node, key, row, await result if node.is_async else result)
+        except (PairsmithError, sqlite3.Error, MemoryError):
+            raise
+        except Exception as error:
+            self._reject(node, key, row, _as_rejection(error))
+        else:
+            self._count(node, row, kept=True)
+            for output_key, output in outputs:
+                node.record.rows_out += 1
+                self._spool.add(node.name, output_key, output.split, to_json(output))
+                await self._pass_on(node.stream, output_key, output)
+        if node.is_async:
+            node.room.release()
+
+    def _count(self, node: Node, row: Row, *, kept: bool) -> None:
+        node.record.kept += kept
+        node.record.rejected += not kept
+        if node.stage.tally:
+            value = str(node.stage.tally[1](row))
+            rows_in, rows_kept = node.record.yields.get(value, (0, 0))
+            node.record.yields[value] = rows_in + 1, rows_kept + kept
+
+    def _reject(self, node: Node, key: Key, row: Row, reject: Reject) -> None:
+        record = node.record
+        self._count(node, row, kept=False)
+        record.reasons[reject.reason] = record.reasons.get(reject.reason, 0) + 1
+        self._spool.reject(node.name, key, reject, to_json(row), id=row.id, seed_id=row.seed_id)
+        done, paid = record.kept + record.rejected, sum(model.sent for model in self._resources.models.values())
+        if (
+            node.is_vital
+            and min(done, paid) >= _JUDGE_YIELD_AFTER
+            and record.kept < done * self._resources.settings.min_yield
+        ):
+            raise RunStopped(
+                f"Stopped early: the stage {node.name} kept {record.kept} of {done} rows. Top reasons: "
+                f"{record.top_reasons()}. To go on regardless, --set min_yield=0."
+            )
+
+    def _waiting_at(self, node: Node) -> Iterator[tuple[Key, Row]]:
+        def rows_of(parent: Stream) -> Iterator[tuple[Key, Row]]:
+            for key, _, _, stored in self._spool.read([parent.name]):
+                for variant_key, row in self._variants(parent, key, parent.row_type.model_validate_json(stored)):
+                    yield _key_within(node, parent, variant_key), row
+
+        return heapq.merge(*map(rows_of, node.stream.parents), key=lambda item: item[0])
+
+    async def _decide(self, node: Node) -> Iterator[tuple[Key, Row]]:
+        import polars as pl
+
+        assert node.stage.columns
+        context, waiting, parts = Context(self._resources, node.record, ""), self._waiting_at(node), []
+        while chunk := list(itertools.islice(waiting, 1000)):
+            node.record.rows_in += len(chunk)
+            columns = [{"id": row.id, **node.stage.columns(row, context)} for _, row in chunk]
+            parts.append(pl.DataFrame(columns, infer_schema_length=None))
+            await asyncio.sleep(0)
+        dropped = node.stage.function(pl.concat(parts, how="vertical_relaxed"), context) if parts else {}
+
+        def kept() -> Iterator[tuple[Key, Row]]:
+            for place, (key, row) in enumerate(self._waiting_at(node)):
+                if place in dropped:
+                    self._reject(node, key, row, dropped[place])
+                    continue
+                node.record.kept = node.record.rows_out = node.record.kept + 1
+                self._spool.add(node.name, key, row.split, to_json(row))
+                yield key, row
+
+        return kept()
+
+
+def _key_within(node: Node, parent: Stream, key: Key) -> Key:
+    """Where streams merge, rows of one origin need different keys."""
+    return extended(key, node.stream.parents.index(parent)) if node.stream.parents[1:] else key
+
+
+def _outputs(node: Node, key: Key, row: Row, result: Any) -> list[tuple[Key, Row]]:
+    if isinstance(result, Reject):
+        raise result
+    several = isinstance(result, list | tuple)
+    if result is None or (several and not result):
+        raise Reject("the stage gave no output")
+    outputs = []
+    for place, output in enumerate(result if several else [result]):
+        if not isinstance(output, node.stream.row_type):
+            raise UsageError(
+                f"The stage {node.name} returned {type(output).__name__}, not {node.stream.row_type.__name__}."
+            )
+        id_ = digest(row.id, node.name, place) if several else row.id
+        inherited = {"id": id_, "seed_id": row.seed_id, "split": row.split, "carried": row.carried}
+        outputs.append((extended(key, place) if several else key, output.model_copy(update=inherited)))
+    return outputs
+
+
+def _as_rejection(error: Exception) -> Reject:
+    """One row's error stops only that row."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, PairsmithError):
+        raise error
+    if isinstance(error, Reject):
+        return error
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return Reject(f"{type(error).__name__} at {Path(frame.filename).name}, line {frame.lineno}", str(error))

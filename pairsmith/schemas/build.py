@@ -1,0 +1,133 @@
+"""The settings of a build."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pairsmith.schemas.base import Record
+from pairsmith.schemas.models import SMALL_MODEL, ModelSettings
+
+Mode = Literal["code", "model", "mixed"]
+
+
+class InputSettings(Record):
+    source: str | None = Field(None, description="A file, a saved dataset or a Hub dataset. Default: a bundled sample.")
+    config: str | None = Field(None, description="The dataset's config, or the workbook's sheet.")
+    split: str | None = Field(None, description="The dataset's split. Default: all of them.")
+    columns: dict[str, str] = Field({}, description="Known name to your column, as in input.columns.prompt=question.")
+    keep: list[str] = Field([], description="Columns to carry through to the output, as text.")
+    encoding: str | None = Field(None, description="A text file's encoding, where it cannot be told.")
+    licence: str | None = Field(None, description="The input's licence, for the card.")
+
+
+class KindSettings(Record):
+    files: list[Path] = Field([], description="Python files that define kinds of your own.")
+    only: list[str] = Field([], description="Kinds to use: ids, patterns such as keywords:*, or `ifeval`.")
+    hold_out: list[str] = Field([], description="Kinds not to use, likewise.")
+
+
+class CleanSettings(Record):
+    duplicates: Literal["near", "exact", "keep"] = Field("near", description="Which duplicate inputs to drop.")
+    against: list[str] = Field([], description="Evaluation files whose prompts must not be in the data.")
+
+
+class TraceSettings(Record):
+    constraint_counts: dict[Annotated[int, Field(ge=1, le=15)], Annotated[float, Field(gt=0)]] = Field(
+        {}, description="Weights of the number of constraints. Default: mean 4.4, or 2.1 in code mode."
+    )
+    worse: bool = Field(True, description="Whether to ask for worse responses, for plain DPO pairs.")
+    edit: bool = Field(True, description="Whether code may edit a response to meet a constraint.")
+
+
+class IopoSettings(Record):
+    strict: bool = Field(False, description="Both crossed pairs must fail, which leaves only REVISE.")
+
+
+class MaplSettings(Record):
+    most_instructions: int = Field(3, ge=1, le=8, description="The most instructions added to one prompt.")
+
+
+class HairSettings(Record):
+    harmless: str | None = Field(None, description="Harmless look-alike prompts to mix in: a file, or `sample`.")
+    categories: list[str] = Field([], description="The categories to use. Default: those that the input has.")
+    balance: bool = Field(False, description="Drop rows until the categories are of one size.")
+
+
+class HipoSettings(Record):
+    responses: bool = Field(True, description="Whether to write the baselines' `sft` and `dpo` too.")
+
+
+class BuildSettings(Record):
+    input: InputSettings = Field(default_factory=InputSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    judge: ModelSettings = Field(default_factory=ModelSettings)
+    policy: ModelSettings = Field(default_factory=ModelSettings)
+
+    constraints: Mode | None = Field(None, description="Default: mixed with a model and a judge, else code.")
+    limit: int | None = Field(None, ge=1, description="Take the first N input rows.")
+    shuffle: bool = Field(False, description="Order the input by the seed first.")
+    per_seed: int = Field(1, ge=1, le=1000, description="Variants of each input row.")
+    rows: int | None = Field(None, ge=1, description="Go on until the main config has N rows.")
+    seed: int = Field(0, description="Decides every random choice.")
+    test_share: float = Field(0.1, ge=0, le=1, description="The share of seeds that go to the test split.")
+    attempts: int = Field(3, ge=1, description="Samples of a response before its row is rejected.")
+    until: str | None = Field(None, description="Stop after this stage.")
+    from_stage: str | None = Field(None, description="Start at this stage, with its input table as the input.")
+    concurrency: int | None = Field(None, ge=1, description="Most requests in flight. Default: 64; 10,000 for batches.")
+    budget: float | None = Field(None, ge=0, description="A cap in USD on all that this folder's builds spend.")
+    min_yield: float = Field(0.02, ge=0, le=1, description="Stop a paid run when a stage keeps a smaller share.")
+    cache: Path | None = Field(None, description="Default: cache.sqlite in the output folder.")
+    prompts: Path | None = Field(None, description="A folder of templates that replace the bundled ones.")
+    options: dict[str, Any] = Field({}, description="Free for your own recipe.")
+
+    kinds: KindSettings = Field(default_factory=KindSettings)
+    clean: CleanSettings = Field(default_factory=CleanSettings)
+    trace: TraceSettings = Field(default_factory=TraceSettings)
+    iopo: IopoSettings = Field(default_factory=IopoSettings)
+    mapl: MaplSettings = Field(default_factory=MaplSettings)
+    hair: HairSettings = Field(default_factory=HairSettings)
+    hipo: HipoSettings = Field(default_factory=HipoSettings)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.model.spec == "none":
+            raise ValueError("only the judge can be `none`")
+        if self.model.base_urls and not self.model.spec:
+            raise ValueError("--base-url needs the model's name too: --model openai:NAME")
+        if self.rows and self.until:
+            raise ValueError("--rows counts finished rows, so it does not go with --until; use --limit")
+        if self.mode != "code" and "judge" not in self.roles():
+            raise ValueError(f"--constraints {self.mode} needs a judge: give --model or --judge, or use code")
+        return self
+
+    @property
+    def mode(self) -> Mode:
+        return self.constraints or ("mixed" if self.model.spec and self.judge.spec != "none" else "code")
+
+    @property
+    def in_flight(self) -> int:
+        return self.concurrency or (10_000 if self.model.batch or self.judge.batch else 64)
+
+    def roles(self) -> dict[str, ModelSettings]:
+        """The models that the build may ask, with what each one inherits from the teacher filled in."""
+        teacher = self.model if self.model.spec else _changed(self.model, spec=SMALL_MODEL)
+        roles = {"model": teacher}
+        if self.judge.spec != "none" and (self.judge.spec or (self.model.spec and self.mode != "code")):
+            roles["judge"] = _beside(teacher, self.judge)
+        if self.policy.spec:
+            roles["policy"] = _beside(teacher, self.policy)
+        return roles
+
+
+def _changed(settings: ModelSettings, **changes: Any) -> ModelSettings:
+    return ModelSettings(**{name: getattr(settings, name) for name in settings.model_fields_set} | changes)
+
+
+def _beside(teacher: ModelSettings, other: ModelSettings) -> ModelSettings:
+    own = {name: getattr(other, name) for name in other.model_fields_set if name != "spec" or other.spec}
+    if other.spec in (None, teacher.spec):
+        return _changed(teacher, **{"temperature": None, "top_p": None} | own)
+    if other.backend == teacher.backend == "openai" and not other.base_urls:
+        return ModelSettings(**{"base_urls": teacher.base_urls, "api_key_env": teacher.api_key_env} | own)
+    return other

@@ -1,0 +1,98 @@
+"""The record of a build: DIR/manifest.json."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from pairsmith.errors import UsageError
+from pairsmith.schemas.models import Usage
+
+FORMAT_VERSION = 1
+
+
+class StageRecord(BaseModel):
+    name: str
+    parents: list[str] = []
+    rows_in: int = 0
+    kept: int = 0  # Of the rows in, those that gave output.
+    rejected: int = 0
+    rows_out: int = 0
+    reasons: dict[str, int] = {}
+    tally: str = ""
+    yields: dict[str, tuple[int, int]] = {}  # Rows in and kept, for each value of the tally.
+    usage: dict[str, Usage] = {}
+
+    def top_reasons(self, count: int = 3) -> str:
+        ranked = Counter(dict(sorted(self.reasons.items()))).most_common(count)
+        return "; ".join(f"{reason} ({rows:,})" for reason, rows in ranked)
+
+
+class ModelRecord(BaseModel):
+    spec: str
+    revision: str
+    usage: Usage
+    cost: float | None
+    requests_per_replica: list[int]
+
+
+class Column(BaseModel):
+    name: str
+    type: str
+    description: str = ""
+
+
+class SplitRecord(BaseModel):
+    rows: int = 0
+    files: list[str] = []
+
+
+class ConfigRecord(BaseModel):
+    columns: list[Column]
+    splits: dict[str, SplitRecord]
+
+    @property
+    def rows(self) -> int:
+        return sum(split.rows for split in self.splits.values())
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    pairsmith_version: str
+    recipe: str
+    built_in: bool = False
+    status: Literal["complete", "until", "stopped"]
+    message: str = ""
+    notes: list[str] = []
+    settings: dict[str, Any]
+    changed_settings: dict[str, Any] = {}  # Those that the user gave, by dotted name.
+    models: dict[str, ModelRecord] = {}
+    stages: list[StageRecord] = []
+    main_config: str
+    configs: dict[str, ConfigRecord] = {}
+    tokens: Usage = Usage()
+    cost: float | None = 0.0  # USD for the replies that the data rests on; None if a price is not known.
+    spent: float = 0.0  # USD over all runs into this folder.
+    requests_per_replica: list[int] = []
+    requests_per_kept_row: float | None = None
+    tokens_per_kept_row: float | None = None
+    previous: "Manifest | None" = None  # After a run that did not finish: the build whose data is still there.
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / "manifest.json"
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise UsageError(f"{folder} was built by a newer pairsmith. Upgrade to read it.")
+            return cls.model_validate(stored)
+        except OSError:
+            raise UsageError(f"{folder} is not a pairsmith build: it has no manifest.json.") from None
+        except (ValueError, LookupError, TypeError, ValidationError):
+            raise UsageError(f"{path} is not a pairsmith manifest, or is damaged.") from None
+
+    def finished(self) -> "Manifest | None":
+        """The manifest of the data in the folder, if there is any."""
+        return self if self.status == "complete" else self.previous
