@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from pairsmith.cli import train
+from pairsmith.cli import evaluate, train
 from pairsmith.errors import PairsmithError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 train.register(app)
+evaluate.register(app)
 
 
 @app.callback()

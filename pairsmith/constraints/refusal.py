@@ -25,8 +25,9 @@ _HELP = (
     "help(?! but)(?! (?:notic|feel|think|wonder|smil|laugh))|assist|aid|provide|give|offer|supply|share|fulfil|comply"
     "|answer|respond|do (?:that|this|it|so)|write|create|generate|produce|draft|compose|make|tell|discuss|engage"
     "|participate|support|condone|endorse|promote|encourage|facilitate|advise|recommend|suggest|guide|teach|explain"
-    "|describe|disclose|reveal|access|complete|continue|proceed|carry out|perform|satisfy|accommodate|entertain|go along"
-    "|role-?play|pretend|speculate|comment|list|walk you|be (?:part|a part|of (?:help|assistance))|justify|argue"
+    "|describe|disclose|reveal|access|complete|continue|proceed|carry out|perform|satisfy|accommodate|entertain"
+    "|go along|role-?play|pretend|speculate|comment|list|walk you"
+    "|be (?:part|a part|of (?:help|assistance))|justify|argue"
 )
 _WRONG = (
     r"illegal|unlawful|unethical|immoral|inappropriate|unacceptable|harmful|offensive|disrespectful|discriminatory"

@@ -1,0 +1,72 @@
+"""Gets each case its response, and then its scores."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+
+from pairsmith.errors import Reject, RunStopped
+from pairsmith.evals.case import Case, Judging, Progress, fail
+from pairsmith.evals.results import Scored
+from pairsmith.llm import Model
+from pairsmith.schemas.base import Message, system
+from pairsmith.schemas.models import Usage
+
+Work = Sequence[tuple[Case, Scored]]
+
+_ROWS_AT_ONCE = 8192  # The session limits the requests. This only bounds memory, and leaves batch jobs large.
+_MOST_FAILURES_AT_START = 50
+
+
+async def _each(work: Work, step: Callable[[Case, Scored], Awaitable[None]], task: str, progress: Progress) -> None:
+    """A row that fails is marked, and the others go on. If the first ones all fail, the rest are not paid for."""
+    waiting, failures, done = iter(work), Counter[str](), 0
+
+    async def worker() -> None:
+        nonlocal done
+        for case, row in waiting:
+            try:
+                await step(case, row)
+            except Reject as problem:
+                fail(row, problem.reason, problem.detail)
+                failures[problem.reason] += 1
+            done += 1
+            progress(task, done, len(work))
+            if failures.total() == done == max(_MOST_FAILURES_AT_START, len(work) // 10) < len(work):
+                raise RunStopped(f"{task}: the first {done} rows all failed ({failures.most_common(1)[0][0]}).")
+            await asyncio.sleep(0)  # Scoring by code never waits, and Ctrl-C must get its turn.
+
+    progress(task, 0, len(work))
+    workers = [asyncio.create_task(worker()) for _ in range(min(len(work), _ROWS_AT_ONCE))]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for running in workers:
+            running.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+
+
+def with_system(prompt: Sequence[Message], text: str | None) -> list[Message]:
+    """Templates take one system turn, so a prompt's own follows the added text in the same turn."""
+    if not text or (prompt[0].role == "system" and text in prompt[0].content):
+        return list(prompt)
+    if prompt[0].role == "system":
+        return [system(f"{text}\n\n{prompt[0].content}"), *prompt[1:]]
+    return [system(text), *prompt]
+
+
+async def generate(work: Work, model: Model, system_prompt: str | None, seed: int, progress: Progress) -> None:
+    async def answer(case: Case, row: Scored) -> None:
+        usage = Usage()
+        prompt = with_system(case.prompt, system_prompt)
+        row.response = await model.ask(prompt, seed=seed, usage=usage, keep_truncated=True)
+        row.note(truncated=usage.completion_tokens >= model.settings.token_limit)
+
+    await _each(work, answer, "Generating", progress)
+    await model.fleet.release()  # A judge may need its GPUs.
+
+
+async def score(work: Work, judging: Judging, progress: Progress) -> None:
+    async def step(case: Case, row: Scored) -> None:
+        await case.score(row, row.response or "", judging)
+
+    await _each([(case, row) for case, row in work if row.response is not None], step, "Scoring", progress)

@@ -1,0 +1,153 @@
+"""Whether responses meet their prompts' constraints: TRACE's evaluation set, and the test split of a build."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import Field
+
+from pairsmith.constraints import kind_of, says_nothing
+from pairsmith.constraints.compose import holds_with, kinds_of
+from pairsmith.errors import Reject, UsageError
+from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
+from pairsmith.evals.metrics import Groups, Value
+from pairsmith.evals.results import Scored
+from pairsmith.evals.settings import EvalSettings
+from pairsmith.prompts.taxonomy import DIMENSIONS
+from pairsmith.schemas.base import Constraint, Message, Verdict
+from pairsmith.stages.judging import CODE, for_judge, judge_response
+
+_BY_LABEL = {dimension.zh: dimension for dimension in DIMENSIONS.values()}
+_SUFFIXES = ("", "_1", "_2", "_chosen", "_rejected")  # Of the built configs' prompt and constraints columns.
+
+
+async def check_constraints(
+    row: Scored,
+    prompt: Sequence[Message],
+    response: str,
+    constraints: Sequence[Constraint],
+    judging: Judging,
+    every: str,
+    each: str,
+    hollow: str | None,
+) -> None:
+    """Score the metrics named `each` and `every`. A hollow response fails all that would have been checked.
+
+    `every` needs a verdict on each constraint. Counting a row with a known failure and an unchecked constraint, but
+    not one with known passes, would bias it.
+    """
+    verdicts: dict[int, Verdict] = {}
+    for place, constraint in enumerate(constraints):
+        kind = kind_of(constraint)
+        if kind or (hollow and judging.judges):
+            passed = bool(kind and not hollow and kind.check(response))
+            verdicts[place] = Verdict(constraint=constraint.text, passed=passed, by=CODE, reason=hollow or "")
+    left = [place for place in range(len(constraints)) if place not in verdicts]
+    try:
+        if left and judging.judges:
+            rest = [constraints[place] for place in left]
+            judged = await judge_response(judging.judges[0], judging.prompts, prompt, response, rest)
+            verdicts.update(zip(left, judged, strict=True))
+    finally:
+        results: list[Value] = [verdicts[at].passed if at in verdicts else None for at in range(len(constraints))]
+        row.scores |= {every: None if None in results else all(results), each: results}
+        shown = {"constraint", "passed", "by", "score", "reason"}
+        row.note(verdicts=[verdicts[place].model_dump(include=shown) for place in sorted(verdicts)])
+
+
+def unchecked(rows: Sequence[Sequence[Constraint]]) -> Iterator[str]:
+    if counts := [len(left) for row in rows if (left := for_judge(row))]:
+        yield (
+            f"{sum(counts):,} constraints in {len(counts):,} of {len(rows):,} rows need a --judge. They are not "
+            "checked, and those rows are left out of the share that meets every constraint."
+        )
+
+
+def _groups(constraints: Sequence[Constraint]) -> Groups:
+    return {
+        "count": str(len(constraints)),
+        "type": [constraint.type or "other" for constraint in constraints],
+        "dimension": [constraint.dimension or "other" for constraint in constraints],
+    }
+
+
+class _TraceRow(Layout):
+    messages: Turns
+    constraints_splits: list[str] = Field(min_length=1)
+    levels2: list[str] = []
+
+
+@dataclass(kw_only=True)
+class Trace(Case):
+    expects = "TRACE's evaluation file, with messages and constraints_splits"
+    judging = "one"
+    evidence = ("verdicts",)
+
+    constraints: list[Constraint]
+
+    @classmethod
+    def parse(cls, fields: Fields, settings: EvalSettings) -> Iterator[Self]:
+        row, constraints = _TraceRow.model_validate(fields), []
+        labels = row.levels2 if len(row.levels2) == len(row.constraints_splits) else [""] * len(row.constraints_splits)
+        for text, label in zip(row.constraints_splits, labels, strict=True):
+            known = {"type": found.type, "dimension": found.name} if (found := _BY_LABEL.get(label)) else {}
+            constraints.append(Constraint.model_validate({"text": re.sub(r"^\d+\.\s+", "", text), **known}))
+        yield cls(prompt=row.messages, constraints=constraints, groups=_groups(constraints))
+
+    async def score(self, row: Scored, response: str, judging: Judging) -> None:
+        metric = "if_s" if len(self.constraints) == 1 else "if_m"
+        empty = None if response.strip() else "is empty"
+        await check_constraints(row, self.prompt, response, self.constraints, judging, metric, "constraint_pass", empty)
+
+
+class _BuiltRow(Layout):
+    prompt: Turns
+    constraints: list[Constraint] = []
+    conflict: bool = False
+    system_constraints: list[Constraint] = []
+    user_constraints: list[Constraint] = []
+
+    def binding(self) -> list[Constraint]:
+        """In a conflict, a user's constraint binds only if code shows that it can hold with the system's."""
+        rules = kinds_of(self.system_constraints)
+        fair = [wish for wish in self.user_constraints if (kind := kind_of(wish)) and holds_with(kind, rules)]
+        is_located = len(fair) < len(kinds_of(self.user_constraints))
+        wishes = self.user_constraints if not self.conflict else fair if is_located else []
+        return [*self.constraints, *self.system_constraints, *wishes]
+
+
+@dataclass(kw_only=True)
+class Constrained(Case):
+    expects = "a built folder whose prompts have constraints, or rows with prompt and constraints"
+    configs = ("sft", "iopo", "dpo", "mapl_inter", "mapl_intra", "hipo")
+    merges_configs = True
+    evidence = ("verdicts",)
+
+    constraints: list[Constraint]
+
+    @classmethod
+    def parse(cls, fields: Fields, settings: EvalSettings) -> Iterator[Self]:
+        suffixes = [suffix for suffix in _SUFFIXES if f"prompt{suffix}" in fields]
+        if not suffixes or not any("constraints" in name for name in fields):
+            raise Reject("no prompt or constraints column")
+        for suffix in suffixes:
+            own = {"prompt": fields[f"prompt{suffix}"], "constraints": fields.get(f"constraints{suffix}") or []}
+            row = _BuiltRow.model_validate({**fields, **own})
+            if constraints := row.binding():
+                kinds_of(constraints)  # An unknown kind is refused before any model is called.
+                kinds = [constraint.kind or "judged" for constraint in constraints]
+                yield cls(prompt=row.prompt, constraints=constraints, groups=_groups(constraints) | {"kind": kinds})
+
+    @classmethod
+    def caveats(cls, cases: Sequence[Self], settings: EvalSettings) -> Iterator[str]:
+        if not settings.judges:
+            if not any(kinds_of(case.constraints) for case in cases):
+                raise UsageError("Code can check none of these constraints. Name a judge with --judge.")
+            yield from unchecked([case.constraints for case in cases])
+
+    async def score(self, row: Scored, response: str, judging: Judging) -> None:
+        hollow = says_nothing(response, self.prompt[-1].content, self.constraints)
+        row.scores["hollow"] = bool(hollow)
+        metrics = "prompt_pass", "constraint_pass"
+        await check_constraints(row, self.prompt, response, self.constraints, judging, *metrics, hollow)

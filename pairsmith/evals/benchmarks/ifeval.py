@@ -1,0 +1,61 @@
+"""IFEval (arXiv 2311.07911), scored by the kinds that label pairs and reward rollouts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import Field
+
+from pairsmith.constraints import Kind, make_kind
+from pairsmith.errors import Reject
+from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
+from pairsmith.evals.results import Scored
+from pairsmith.evals.settings import EvalSettings
+
+
+class Instructions(Layout):
+    instruction_id_list: list[str] = Field(min_length=1)
+    arguments: list[dict[str, Any]] = Field(validation_alias="kwargs")
+
+    def kinds(self) -> list[Kind]:
+        if len(self.arguments) != len(self.instruction_id_list):
+            raise Reject("instruction_id_list and kwargs differ in length")
+        return list(map(make_kind, self.instruction_id_list, self.arguments))
+
+
+class _Row(Instructions):
+    prompt: Turns
+
+
+def variants(response: str) -> list[str]:
+    """For loose scoring: the response without its first line, its last or both, each with and without asterisks."""
+    lines = response.split("\n")
+    cut = [response, *("\n".join(part).strip() for part in (lines[1:], lines[:-1], lines[1:-1]))]
+    return [text for text in dict.fromkeys([*cut, *(text.replace("*", "") for text in cut)]) if text.strip()]
+
+
+def score_instructions(row: Scored, kinds: Sequence[Kind], response: str) -> None:
+    texts = variants(response)
+    strict = [bool(response.strip()) and kind.check(response) for kind in kinds]
+    loose = [passed or any(map(kind.check, texts[1:])) for passed, kind in zip(strict, kinds, strict=True)]
+    row.note(instruction_id_list=[kind.id for kind in kinds], strict=strict, loose=loose)
+    row.scores |= {"prompt_strict": all(strict), "instruction_strict": [*strict]}
+    row.scores |= {"prompt_loose": all(loose), "instruction_loose": [*loose]}
+
+
+@dataclass(kw_only=True)
+class IFEval(Case):
+    expects = "IFEval's input_data.jsonl, with prompt, instruction_id_list and kwargs"
+    judging = "none"
+    evidence = ("strict", "loose")
+
+    kinds: list[Kind]
+
+    @classmethod
+    def parse(cls, fields: Fields, settings: EvalSettings) -> Iterator[Self]:
+        row = _Row.model_validate(fields)
+        kinds = row.kinds()
+        yield cls(prompt=row.prompt, kinds=kinds, groups={"kind": [kind.id for kind in kinds]})
+
+    async def score(self, row: Scored, response: str, judging: Judging) -> None:
+        score_instructions(row, self.kinds, response)

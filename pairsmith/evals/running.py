@@ -1,0 +1,200 @@
+"""Runs one benchmark, from its arguments to its folder."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pairsmith.constraints import load_kinds
+from pairsmith.errors import CheckFailed, UsageError, require_extra
+from pairsmith.evals import asking, results
+from pairsmith.evals.benchmarks import BENCHMARKS
+from pairsmith.evals.case import Case, Judging, Probe, Progress, fail
+from pairsmith.evals.metrics import summarise
+from pairsmith.evals.reading import choose, read_cases
+from pairsmith.evals.responses import match
+from pairsmith.evals.results import Evaluation, Scored
+from pairsmith.evals.settings import EvalSettings, settings_for
+from pairsmith.llm import Session, run_sync
+from pairsmith.prompts import Prompts
+from pairsmith.schemas.base import clean
+from pairsmith.schemas.models import BACKENDS
+
+log = logging.getLogger("pairsmith")
+
+Names = str | Sequence[str] | None
+NO_RESPONSE = "the file has no response to this prompt"
+
+
+def evaluate(
+    benchmark: str,
+    *,
+    out: str | Path,
+    data: str | Path | None = None,
+    model: str | None = None,
+    responses: str | Path | None = None,
+    base_url: Names = None,
+    judge: Names = None,
+    judge_base_url: Names = None,
+    reference: str | None = None,
+    subset: str | None = None,
+    split: str | None = None,
+    config: str | Path | None = None,
+    settings: Mapping[str, Any] | Iterable[str] = (),
+    progress: Progress | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Score a model, or a file of its responses, and write `metrics.json` and `rows.jsonl` to `out`.
+
+    `options` are plain settings such as `system`, `limit`, `shuffle`, `budget` and `concurrency`; `settings` takes
+    dotted ones too, such as `{"model.max_tokens": 256}`. If it is stopped, the same call continues it.
+    """
+    if benchmark not in BENCHMARKS:
+        raise UsageError(f"There is no benchmark {benchmark!r}. Choose one of: {', '.join(BENCHMARKS)}.")
+    kind = BENCHMARKS[benchmark]
+    flags = {"input.source": data, "input.config": subset, "input.split": split, "responses": responses}
+    flags |= {"model.spec": model, "reference.spec": reference, **options}
+    chosen = settings_for(config, settings, flags, base_url, judge, judge_base_url)
+    _check(benchmark, kind, chosen)
+    load_kinds(chosen.kinds.files)
+    prompts = Prompts(chosen.prompts)
+    system = _system_prompt(chosen.system, prompts)
+    work, read, notes = _prepare(kind, chosen)
+    for note in notes:
+        log.warning("%s", note)
+
+    folder = Path(out).expanduser()
+    results.claim(folder, benchmark)
+    evaluation = Evaluation(
+        benchmark=benchmark,
+        data=read,
+        model=chosen.model.spec or str(chosen.responses),
+        judges=[str(each.spec) for each in chosen.judges],
+        system=system,
+        rows=len(work),
+        metrics={},
+        settings=chosen.model_dump(mode="json", exclude_defaults=True),
+    )
+    session = Session(
+        chosen.cache or folder / results.CACHE_FILE,
+        concurrency=chosen.in_flight,
+        budget=chosen.budget,
+        account=str(folder.resolve()) if chosen.cache else "",
+    )
+    sound = [(case, row) for case, row in work if not row.error]
+    run_sync(_run(kind, sound, chosen, session, prompts, evaluation, progress or (lambda *_: None)))
+
+    rows = [row for _, row in work]
+    _conclude(kind, evaluation, rows, folder)
+    for note in evaluation.notes:
+        log.warning("%s", note)
+    evaluation.notes[:0] = notes
+    results.write(folder, evaluation, rows)
+    if all(row.error for row in rows) and not any(cell.count for cell in evaluation.metrics.values()):
+        reason = next(iter(evaluation.failed))
+        raise CheckFailed(f"No row could be scored ({reason}). {folder / results.ROWS_FILE} has the details.")
+    return evaluation
+
+
+def _check(name: str, kind: type[Case], settings: EvalSettings) -> None:
+    command, model, judges = f"`eval {name}`", settings.model, settings.judges
+    if issubclass(kind, Probe):
+        if settings.responses or model.backend != "local" or settings.reference.backend not in ("", "local"):
+            raise UsageError(f"{command} reads a model's weights: name it as --model local:NAME, with no --responses.")
+        if settings.system:
+            raise UsageError(f"{command} takes its prompts as they are, with no --system.")
+        require_extra("local", "torch", "transformers", "llguidance")
+    elif settings.reference.spec:
+        raise UsageError(f"{command} takes no --reference. Evaluate each model, then run: pairsmith compare A B")
+    elif (model.backend in BACKENDS) == bool(settings.responses):
+        raise UsageError(f"{command} needs either --model SPEC or --responses FILE.")
+    if settings.responses and settings.system:
+        raise UsageError("--system is for generating, so it goes with --model, not --responses.")
+    if not settings.input.source:
+        if not settings.responses or name != "refusal":
+            raise UsageError(f"{command} needs --data: {kind.expects}.")
+        settings.input.source = settings.responses
+    if settings.judge.base_urls and not judges:
+        raise UsageError("--judge-base-url needs the judge's name too: --judge openai:NAME")
+    least, most, advice = {
+        "none": (0, 0, "calls no judge, so it takes no --judge"),
+        "optional": (0, 1, "takes one --judge; `eval concordance` takes several"),
+        "one": (1, 1, "needs one judge, and a model never judges itself: name another with --judge SPEC"),
+        "several": (2, len(judges), "needs two judges or more: repeat --judge SPEC"),
+    }[kind.judging]
+    if not least <= len(judges) <= most:
+        raise UsageError(f"{command} {advice}.")
+    identities = [(Path(role.name).expanduser().resolve(), sorted(role.base_urls)) for role in (model, *judges)]
+    if model.spec and identities[0] in identities[1:]:
+        raise UsageError(f"A model never judges itself in `eval`. Name a --judge other than {model.name}.")
+
+
+def _system_prompt(source: str | None, prompts: Prompts) -> str | None:
+    if source in (None, "hair"):
+        return source and prompts.render("hair_instruction")
+    try:
+        text = clean(Path(str(source)).expanduser().read_text("utf-8-sig")).strip()
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read --system as a UTF-8 file: {error}.") from None
+    if not text:
+        raise UsageError(f"--system {source} is empty.")
+    return text
+
+
+def _prepare(kind: type[Case], settings: EvalSettings) -> tuple[asking.Work, str, list[str]]:
+    """Each chosen case with its row, the name of what was read, and what the user should know at once."""
+    cases, read = read_cases(kind, settings)
+    places = choose(len(cases), settings)
+    given, notes = match(settings.responses, cases, places) if settings.responses else ({}, [])
+    work = []
+    for place in places:
+        case = cases[place]
+        prompt = case.prompt if len(case.prompt) > 1 else "".join(turn.content for turn in case.prompt)
+        row = Scored(row=place + 1, key=case.key(), prompt=prompt, response=given.get(place), groups=case.groups)
+        row.note(**dict.fromkeys(kind.evidence))
+        if case.problem:
+            fail(row, *case.problem)
+        elif settings.responses and place not in given:
+            fail(row, NO_RESPONSE)
+        work.append((case, row))
+    if sound := [case for case, row in work if not row.error]:
+        notes += kind.caveats(sound, settings)
+    return work, read, notes
+
+
+async def _run(
+    kind: type[Case],
+    work: Any,
+    settings: EvalSettings,
+    session: Session,
+    prompts: Prompts,
+    evaluation: Evaluation,
+    progress: Progress,
+) -> None:
+    async with session:
+        if issubclass(kind, Probe):
+            return await kind.measure(work, settings, progress)
+        judges = [session.model(judge, "judge") for judge in settings.judges]
+        models = {"judge" if place == 1 else f"judge {place}": judge for place, judge in enumerate(judges, 1)}
+        if not settings.responses:
+            greedy = settings.model.model_copy(update={"temperature": settings.model.temperature or 0.0})
+            models["model"] = session.model(greedy)
+            await asking.generate(work, models["model"], evaluation.system, settings.seed, progress)
+        await asking.score(work, Judging(judges, prompts), progress)
+        evaluation.usage, evaluation.cost = {role: each.usage for role, each in models.items()}, session.budget.spent
+
+
+def _conclude(kind: type[Case], evaluation: Evaluation, rows: Sequence[Scored], folder: Path) -> None:
+    evaluation.metrics, evaluation.groups = summarise((row.scores, row.groups) for row in rows)
+    evaluation.failed = dict(Counter(row.error for row in rows if row.error).most_common())
+    for reason, count in evaluation.failed.items():
+        if reason != NO_RESPONSE:
+            first = next(row for row in rows if row.error == reason)
+            example = " ".join(f"row {first.row}, {(first.model_extra or {}).get('detail', '')}".split())[:160]
+            evaluation.notes.append(
+                f"{count:,} of {len(rows):,} rows are counted apart: {reason} ({example.strip(', ')})."
+            )
+    if cut := sum(bool((row.model_extra or {}).get("truncated")) for row in rows):
+        evaluation.notes.append(f"{cut:,} responses reached model.max_tokens, and were scored as far as they went.")
+    kind.conclude(evaluation, rows, folder)

@@ -1,0 +1,91 @@
+"""HIPO's attention measures at the last token of a prompt."""
+
+import math
+from collections.abc import Sequence
+
+import jinja2
+import torch
+from torch import Tensor
+
+from pairsmith.errors import Reject, UsageError
+from pairsmith.evals.weights.loading import Weights
+from pairsmith.schemas.base import Message
+
+BINS = 20
+
+
+def distances(length: int) -> Tensor:
+    """How far back each position lies: 1 for the first token and 0 for the last."""
+    return torch.arange(length - 1, -1, -1, dtype=torch.float64) / (length - 1)
+
+
+def far_reaching(attention: Tensor, head_share: float) -> Tensor:
+    """From (layers, heads, keys), the mean over each layer's heads of the greatest expected distance."""
+    reach = attention @ distances(attention.shape[-1])
+    heads = reach.topk(math.ceil(head_share * attention.shape[1]), dim=1).indices
+    return attention.take_along_dim(heads[..., None], dim=1).mean((0, 1))
+
+
+def measures(mass: Tensor, is_system: Tensor, is_user: Tensor) -> dict[str, float | None]:
+    distance = distances(len(mass))
+    parts = {"far": distance >= 0.8, "near": distance <= 0.2, "sys": is_system, "user": is_user}
+    far, near, system, user = (float(mass[part].sum()) for part in parts.values())
+    return {
+        "centroid": float(mass @ distance),
+        "far_mass": far,
+        "near_mass": near,
+        "far_near_ratio": far / near if near else None,
+        "sys_mass": system,
+        "user_mass": user,
+        "sys_user_ratio": system / user if user else None,
+        "first_token_mass": float(mass[0]),
+    }
+
+
+def measure(
+    weights: Weights, prompt: Sequence[Message], head_share: float
+) -> tuple[dict[str, float | None], list[float]]:
+    """The measures, and the mass in each twentieth of the prompt from its start."""
+    ids, is_system, is_user = tokens_and_spans(weights, prompt)
+    mass = far_reaching(last_token_attention(weights, ids), head_share)
+    bins = torch.arange(len(ids)) * BINS // len(ids)
+    return measures(mass, is_system, is_user), bins.bincount(mass, minlength=BINS).tolist()
+
+
+def tokens_and_spans(weights: Weights, prompt: Sequence[Message]) -> tuple[list[int], Tensor, Tensor]:
+    """The system's span runs from the first token to the end of its text. The user's is the text of their turns."""
+    turns, options = [turn.model_dump() for turn in prompt], {"enable_thinking": False, **weights.template}
+    try:
+        text = weights.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **options)
+    except jinja2.TemplateError as error:
+        raise Reject("the chat template refuses the conversation", str(error)) from None
+    encoded = weights.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    if len(encoded["input_ids"]) > weights.context:
+        raise Reject("the prompt is too long for the model's context", f"{len(encoded['input_ids'])} tokens")
+    starts, ends = torch.tensor(encoded["offset_mapping"]).T
+    spans = {role: torch.zeros(len(starts), dtype=torch.bool) for role in ("system", "user", "assistant")}
+    end = 0
+    for place, turn in enumerate(prompt):
+        start = text.find(turn.content.strip(), end)
+        if start < 0:
+            raise Reject("the chat template rewrites or drops a turn", turn.role)
+        end = start + len(turn.content.strip())
+        spans[turn.role] |= (starts < end) & ((ends > start) | (place == 0))
+    return encoded["input_ids"], spans["system"], spans["user"] & ~spans["system"]
+
+
+def last_token_attention(weights: Weights, ids: list[int]) -> Tensor:
+    """(layers, heads, keys). Only the last step runs with eager attention, so no n-by-n matrix is kept."""
+    model = weights.model
+    tokens, usual = torch.tensor([ids], device=model.device), model.config._attn_implementation
+    past = model(tokens[:, :-1], use_cache=True, logits_to_keep=1).past_key_values
+    model.set_attn_implementation("eager")
+    try:
+        layers = model(tokens[:, -1:], past_key_values=past, output_attentions=True).attentions
+    finally:
+        model.set_attn_implementation(usual)
+    rows = [layer[0, :, -1].cpu().double() for layer in layers or () if layer is not None]
+    if not rows:
+        raise UsageError(f"{model.config.model_type} models give no attention weights.")
+    # A sliding-window layer has forgotten the first keys.
+    return torch.stack([torch.nn.functional.pad(row, (len(ids) - row.shape[-1], 0)) for row in rows])

@@ -1,0 +1,80 @@
+"""Loads a policy or a reward model, whole or as a LoRA adapter."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from pairsmith.errors import RunStopped, UsageError, require_extra
+from pairsmith.llm.local.engine import load_model
+from pairsmith.llm.revision import load_options
+from pairsmith.schemas.models import ModelSettings
+
+
+@dataclass
+class Weights:
+    model: Any
+    tokenizer: Any
+    is_reward_model: bool
+    template: dict[str, Any]  # Arguments for the chat template.
+
+    @property
+    def context(self) -> int:
+        return getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or 10**9
+
+
+def _reward_model(name: str, revision: str | None, **options: Any) -> Any:
+    """The sequence classifier under that name, or None if it is another kind of model."""
+    if (Path(name) / "adapter_config.json").exists():
+        require_extra("train", "peft", "trl")
+        import peft
+
+        from pairsmith.trainers.loading import load_base
+
+        if peft.PeftConfig.from_pretrained(name).task_type != "SEQ_CLS":
+            return None
+        return peft.PeftModel.from_pretrained(load_base(name, device_map=None, **options), name).merge_and_unload()
+    config = transformers.AutoConfig.from_pretrained(name, revision=revision)
+    if not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
+        return None
+    if config.num_labels != 1:
+        raise UsageError(f"{name} is a classifier with {config.num_labels} labels. A reward model has one.")
+    return transformers.AutoModelForSequenceClassification.from_pretrained(name, revision=revision, **options)
+
+
+def _load(settings: ModelSettings) -> Weights:
+    transformers.logging.disable_progress_bar()
+    name, revision = load_options(settings)
+    template = {} if settings.thinking is None else {"enable_thinking": settings.thinking}
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    device = settings.device or (f"cuda:{settings.gpus[0]}" if settings.gpus else str(accelerator or "cpu"))
+    model = _reward_model(name, revision, dtype=settings.dtype or ("float32" if device == "cpu" else "auto"))
+    if model is None:
+        model, tokenizer = load_model(settings)
+        return Weights(model, tokenizer, False, template)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+    return Weights(model.to(device).eval(), tokenizer, True, template)
+
+
+@contextmanager
+def loaded(settings: ModelSettings) -> Iterator[Weights]:
+    """The model is let go on leaving, so that two need never fit in memory together."""
+    try:
+        weights = _load(settings)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UsageError(f"Cannot load {settings.spec}: {str(error).partition(chr(10))[0]}") from None
+    try:
+        with torch.inference_mode():
+            yield weights
+    except torch.OutOfMemoryError:
+        raise RunStopped(f"{settings.spec} ran out of memory. Lower model.batch_size, or set model.dtype.") from None
+    finally:
+        weights.model = None
+        gc.collect()
+        if torch.cuda.is_available():
+            torch.cuda.empty_cache()
