@@ -135,7 +135,8 @@ _LIST_ITEM = re.compile(r"^\s*(?:\d+[.)、]|[-•*] )", re.M)
 def _opening(text: str) -> list[str]:
     """The first sentences in the speaker's own voice, up to any list, in lower case and without contractions."""
     text = text[:1500].strip().lower().replace("’", "'")
-    text = _QUOTED.sub("…", text) if not _QUOTED.fullmatch(text) else text.strip('"“”「」')
+    is_all_in_quotes = _QUOTED.fullmatch(text) and not text.startswith("`")
+    text = text[1:-1] if is_all_in_quotes else _QUOTED.sub("…", text)
     for short, long in _SPELLINGS:
         text = re.sub(short, long, text)
     return [" ".join(sentence.replace("*", "").split()) for sentence in sentences(_LIST_ITEM.split(text)[0])]

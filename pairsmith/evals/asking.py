@@ -7,17 +7,19 @@ from collections.abc import Awaitable, Callable, Sequence
 from pairsmith.errors import Reject, RunStopped
 from pairsmith.evals.case import Case, Judging, Progress, fail
 from pairsmith.evals.results import Scored
+from pairsmith.evals.settings import EvalSettings
 from pairsmith.llm import Model
 from pairsmith.schemas.base import Message, system
 from pairsmith.schemas.models import Usage
 
 Work = Sequence[tuple[Case, Scored]]
 
-_ROWS_AT_ONCE = 8192  # The session limits the requests. This only bounds memory, and leaves batch jobs large.
 _MOST_FAILURES_AT_START = 50
 
 
-async def _each(work: Work, step: Callable[[Case, Scored], Awaitable[None]], task: str, progress: Progress) -> None:
+async def _each(
+    work: Work, step: Callable[[Case, Scored], Awaitable[None]], task: str, in_flight: int, progress: Progress
+) -> None:
     """A row that fails is marked, and the others go on. If the first ones all fail, the rest are not paid for."""
     waiting, failures, done = iter(work), Counter[str](), 0
 
@@ -36,7 +38,7 @@ async def _each(work: Work, step: Callable[[Case, Scored], Awaitable[None]], tas
             await asyncio.sleep(0)  # Scoring by code never waits, and Ctrl-C must get its turn.
 
     progress(task, 0, len(work))
-    workers = [asyncio.create_task(worker()) for _ in range(min(len(work), _ROWS_AT_ONCE))]
+    workers = [asyncio.create_task(worker()) for _ in range(min(len(work), 2 * in_flight))]
     try:
         await asyncio.gather(*workers)
     finally:
@@ -54,19 +56,23 @@ def with_system(prompt: Sequence[Message], text: str | None) -> list[Message]:
     return [system(text), *prompt]
 
 
-async def generate(work: Work, model: Model, system_prompt: str | None, seed: int, progress: Progress) -> None:
+async def generate(
+    work: Work, model: Model, system_prompt: str | None, settings: EvalSettings, progress: Progress
+) -> None:
     async def answer(case: Case, row: Scored) -> None:
         usage = Usage()
         prompt = with_system(case.prompt, system_prompt)
-        row.response = await model.ask(prompt, seed=seed, usage=usage, keep_truncated=True)
+        row.response = await model.ask(prompt, seed=settings.seed, usage=usage, keep_truncated=True)
         row.note(truncated=usage.completion_tokens >= model.settings.token_limit)
 
-    await _each(work, answer, "Generating", progress)
+    await _each(work, answer, "Generating", settings.in_flight, progress)
     await model.fleet.release()  # A judge may need its GPUs.
 
 
-async def score(work: Work, judging: Judging, progress: Progress) -> None:
+async def score(work: Work, judging: Judging, settings: EvalSettings, progress: Progress) -> None:
     async def step(case: Case, row: Scored) -> None:
         await case.score(row, row.response or "", judging)
 
-    await _each([(case, row) for case, row in work if row.response is not None], step, "Scoring", progress)
+    await _each(
+        [(case, row) for case, row in work if row.response is not None], step, "Scoring", settings.in_flight, progress
+    )

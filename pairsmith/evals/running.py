@@ -180,8 +180,8 @@ async def _run(
         if not settings.responses:
             greedy = settings.model.model_copy(update={"temperature": settings.model.temperature or 0.0})
             models["model"] = session.model(greedy)
-            await asking.generate(work, models["model"], evaluation.system, settings.seed, progress)
-        await asking.score(work, Judging(judges, prompts), progress)
+            await asking.generate(work, models["model"], evaluation.system, settings, progress)
+        await asking.score(work, Judging(judges, prompts), settings, progress)
         evaluation.usage, evaluation.cost = {role: each.usage for role, each in models.items()}, session.budget.spent
 
 

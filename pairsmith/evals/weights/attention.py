@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import jinja2
 import torch
+import transformers
 from torch import Tensor
 
 from pairsmith.errors import Reject, UsageError
@@ -12,6 +14,7 @@ from pairsmith.evals.weights.loading import Weights
 from pairsmith.schemas.base import Message
 
 BINS = 20
+_MARK = "\x00"  # No input holds it: it is cleaned away on reading.
 
 
 def distances(length: int) -> Tensor:
@@ -54,34 +57,43 @@ def measure(
 
 def tokens_and_spans(weights: Weights, prompt: Sequence[Message]) -> tuple[list[int], Tensor, Tensor]:
     """The system's span runs from the first token to the end of its text. The user's is the text of their turns."""
-    turns, options = [turn.model_dump() for turn in prompt], {"enable_thinking": False, **weights.template}
-    try:
-        text = weights.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **options)
-    except jinja2.TemplateError as error:
-        raise Reject("the chat template refuses the conversation", str(error)) from None
+    # A mark on each side of each turn shows where the template puts it. Searching could find the template's own words.
+    marked = [turn.content.replace(core := turn.content.strip(), f"{_MARK}{core}{_MARK}", 1) for turn in prompt]
+    text, pieces = (
+        _render(weights, prompt, [turn.content for turn in prompt]),
+        _render(weights, prompt, marked).split(_MARK),
+    )
+    if len(pieces) != 2 * len(prompt) + 1 or "".join(pieces) != text:
+        raise Reject("the chat template rewrites or drops a turn")
     encoded = weights.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
     if len(encoded["input_ids"]) > weights.context:
         raise Reject("the prompt is too long for the model's context", f"{len(encoded['input_ids'])} tokens")
     starts, ends = torch.tensor(encoded["offset_mapping"]).T
     spans = {role: torch.zeros(len(starts), dtype=torch.bool) for role in ("system", "user", "assistant")}
-    end = 0
+    edges = list(accumulate(map(len, pieces)))
     for place, turn in enumerate(prompt):
-        start = text.find(turn.content.strip(), end)
-        if start < 0:
-            raise Reject("the chat template rewrites or drops a turn", turn.role)
-        end = start + len(turn.content.strip())
-        spans[turn.role] |= (starts < end) & ((ends > start) | (place == 0))
+        spans[turn.role] |= (starts < edges[2 * place + 1]) & ((ends > edges[2 * place]) | (place == 0))
     return encoded["input_ids"], spans["system"], spans["user"] & ~spans["system"]
+
+
+def _render(weights: Weights, prompt: Sequence[Message], contents: Sequence[str]) -> str:
+    turns = [{"role": turn.role, "content": content} for turn, content in zip(prompt, contents, strict=True)]
+    options = {"enable_thinking": False, **weights.template}
+    try:
+        return weights.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **options)
+    except jinja2.TemplateError as error:
+        raise Reject("the chat template refuses the conversation", str(error)) from None
 
 
 def last_token_attention(weights: Weights, ids: list[int]) -> Tensor:
     """(layers, heads, keys). Only the last step runs with eager attention, so no n-by-n matrix is kept."""
     model = weights.model
     tokens, usual = torch.tensor([ids], device=model.device), model.config._attn_implementation
-    past = model(tokens[:, :-1], use_cache=True, logits_to_keep=1).past_key_values
+    cache = transformers.DynamicCache(config=model.config)
+    model(tokens[:, :-1], cache=cache, use_cache=True, logits_to_keep=1)
     model.set_attn_implementation("eager")
     try:
-        layers = model(tokens[:, -1:], past_key_values=past, output_attentions=True).attentions
+        layers = model(tokens[:, -1:], cache=cache, output_attentions=True).attentions
     finally:
         model.set_attn_implementation(usual)
     rows = [layer[0, :, -1].cpu().double() for layer in layers or () if layer is not None]
