@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from pairsmith.errors import UsageError
+
 _EPILOG = """\b
 Any field of the method's TRL config or of TRL's ModelConfig is a flag too, such as:
   --max-steps 100  --learning-rate 5e-6  --per-device-train-batch-size 2  --bf16
@@ -16,6 +18,13 @@ The methods' own:
   iopo      --variant full|input-only|output-only  --nll-weight W
   mapl      --intra-weight A  --inter-weight B  --reward-model
   dpo, iopo, mapl  --share-prefix auto|always|never
+  hair      --phase warm-start|sample|reward|hardness|policy  --reuse DIR
+            --warm-start-epochs N  --reward-objective logistic|linear
+            --reward-rounds N  --outer-iterations N  --encoder NAME
+            --variant full|no-data-hardness|no-model-hardness|no-hardness
+  hipo      --variant full|system-only|user-only  --threshold T
+            --multiplier L  --reward-function FILE.py:NAME
+  hair, hipo  --num-generations G  --max-completion-length N  --use-vllm
 
 On several devices: accelerate launch -m pairsmith train ...
 """
@@ -38,7 +47,10 @@ def train(
     from pairsmith.trainers.job import parse_flags
 
     own = {"merge": merge or None, "judge": judge, "judge_base_url": judge_base_url, "budget": budget}
-    trainers.train(method, data, model, out, config=config, **(own | parse_flags(context.args)))
+    flags = parse_flags(context.args)
+    if clash := flags.keys() & {"method", "data", "model", "out", "config"}:
+        raise UsageError(f"{clash.pop()} cannot be given that way. See: pairsmith train --help")
+    trainers.train(method, data, model, out, config=config, **(own | flags))
 
 
 def register(app: typer.Typer) -> None:

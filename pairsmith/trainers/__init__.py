@@ -23,6 +23,9 @@ _CLASSES = {
     "dpo": ("DPOConfig", "DPOTrainer"),
     "iopo": ("IOPOConfig", "IOPOTrainer"),
     "mapl": ("MAPLConfig", "MAPLTrainer", "MAPLRewardConfig", "MAPLRewardTrainer", "join_mapl"),
+    "online.configs": ("HAIRConfig", "HIPOConfig"),
+    "online.grpo_s": ("HAIRTrainer",),
+    "online.hipo": ("HIPOTrainer",),
 }
 _HOME = {name: module for module, names in _CLASSES.items() for name in names}
 

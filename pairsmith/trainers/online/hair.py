@@ -1,0 +1,116 @@
+"""HAIR: learn a reward for each category of harm from demonstrations, then align the policy with each in turn."""
+
+import dataclasses
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from accelerate import PartialState
+
+from pairsmith.errors import RunStopped, UsageError
+from pairsmith.trainers.job import Job
+from pairsmith.trainers.loading import is_adapter, load_data, model_arguments, say
+from pairsmith.trainers.online import reference
+from pairsmith.trainers.online.configs import HAIRConfig
+from pairsmith.trainers.online.demonstrations import HARMLESS, choose_categories, deal, read_rows
+from pairsmith.trainers.online.judging import Judge, judge_settings, without_judge_options
+from pairsmith.trainers.online.policy import Policy
+from pairsmith.trainers.online.processes import once
+from pairsmith.trainers.online.reward_learning import learn_rewards, measure_hardness, reward_job
+from pairsmith.trainers.online.shadow import ShadowConfig
+from pairsmith.trainers.online.similarity import Similarity
+from pairsmith.trainers.online.workspace import Workspace, free_memory
+from pairsmith.trainers.options import configure
+from pairsmith.trainers.running import _public
+from pairsmith.trainers.saving import read_record, write_record
+from pairsmith.trainers.sft import SFTConfig
+from pairsmith.trainers.tokens import check_template
+
+
+def run(job: Job) -> None:
+    splits = load_data(job.data, "hair")
+    if Path(job.model).is_dir():  # Adapters and records name their base, and are read from other folders.
+        job = dataclasses.replace(job, model=str(Path(job.model).resolve()))
+    config, options = configure(job, HAIRConfig)
+    space, settings = Workspace(job, config, options), judge_settings(job, config)
+    phases = _phases(config)
+    batch = _check(space)
+
+    rows = {split: read_rows(splits.get(split), split) for split in ("train", "test")}
+    categories = choose_categories(rows["train"], config.categories)
+    train, test = (deal(rows[split], categories, config.harmless_ratio, config.seed) for split in rows)
+    if not any(row.category == HARMLESS for dealt in train.values() for row in dealt):
+        say("Warning: with no harmless look-alikes, nothing keeps the policy from refusing everything.")
+    # No more is sampled or scored than --max-steps steps can use.
+    most = config.max_steps * batch * config.world_size if config.max_steps > 0 else None
+    few_train, few_test = ({name: dealt[:most] for name, dealt in split.items()} for split in (train, test))
+
+    try:
+        with Judge(settings, config, job.budget) if settings else nullcontext() as judge:
+            measures = "hardness" in phases or ("policy" in phases and config.variant in ("full", "no-model-hardness"))
+            similarity = Similarity(config.encoder, config.device, judge) if measures else None
+            once(lambda: _record(job))
+            weights = reference.weights_of(space) if {"warm-start", "sample"} & set(phases) else ""
+            if "warm-start" in phases:
+                used = {row.key: row for dealt in train.values() for row in dealt}
+                reference.warm_start(space, list(used.values()), weights)
+            if "sample" in phases:
+                used = {row.key: row for dealt in (*few_train.values(), *few_test.values()) for row in dealt}
+                alone = space.result("warm-start") if config.phase == "sample" else None
+                warm = space.need("warm-start") if config.warm_start_epochs else alone
+                reference.sample(space, list(used.values()), weights, warm)
+            if "reward" in phases:
+                learn_rewards(space, few_train, few_test)
+            if "hardness" in phases and similarity:
+                measure_hardness(space, few_train, similarity)
+            free_memory()
+            if "policy" in phases:
+                Policy(space, train, test, similarity).run()
+                once(lambda: write_record(job.out, finished=True))
+            else:
+                say(f"Saved the {config.phase} phase in {space.folder(config.phase)}.")
+    except OSError as error:
+        raise RunStopped(f"Training stopped: {error}. The same command continues it.") from error
+    PartialState().destroy_process_group()
+
+
+def _phases(config: HAIRConfig) -> list[str]:
+    if config.phase != "all" or config.reuse:
+        return ["policy" if config.reuse else config.phase]
+    skipped = {"warm-start": not config.warm_start_epochs, "hardness": config.variant == "no-hardness"}
+    return [phase for phase in ("warm-start", "sample", "reward", "hardness", "policy") if not skipped.get(phase)]
+
+
+def _check(space: Workspace) -> int:
+    """Refuse now what a late phase would refuse hours from now. Returns the pairs in a step of reward learning."""
+    job, config = space.job, space.config
+    if isinstance(job.resume, str):
+        raise UsageError(
+            "HAIR is many runs, and finds their checkpoints itself: give --resume-from-checkpoint no path."
+        )
+    if not is_adapter(job.model):  # An adapter would be loaded whole.
+        tokenizer = model_arguments(job, *configure(job, HAIRConfig))["processing_class"]
+        check_template(tokenizer, boundary=False, **config.chat_template_kwargs)
+    if config.reward_base:
+        base = reward_job(space, job.out)
+        arguments = model_arguments(base, *configure(base, ShadowConfig), reward=True)
+        check_template(arguments["processing_class"], boundary=False)
+    reference.sampler(space, job.model)
+    _configured("--warm-start-options", reference.warm_start_job(space), SFTConfig)
+    reward = _configured("--reward-options", reward_job(space, job.out), ShadowConfig)
+    return reward.per_device_train_batch_size * reward.gradient_accumulation_steps
+
+
+def _configured(name: str, job: Job, config_class: Any) -> Any:
+    try:
+        return configure(job, config_class)[0]
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def _record(job: Job) -> None:
+    """Mark the folder as this run's. Weights that another method left there are not this one's result."""
+    policy = read_record(job.out).get("policy") if read_record(job.out).get("method") == "hair" else None
+    options = {name: value for name, value in without_judge_options(job).options.items() if name != "sampler_settings"}
+    settings = {"method": "hair", "data": job.data, "model": job.model, "options": _public(options)}
+    write_record(job.out, **settings, policy=policy, checkpoint=None, finished=False)

@@ -1,0 +1,101 @@
+"""A model that a training loop can ask at every step."""
+
+import asyncio
+import dataclasses
+import threading
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import ValidationError
+
+from pairsmith.errors import UsageError
+from pairsmith.llm import Model, ModelSettings, Session
+from pairsmith.prompts import Prompts
+from pairsmith.trainers.job import Job
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def model_settings(values: Mapping[str, Any], args: Any, flags: str) -> ModelSettings:
+    """Checked settings for a model that each process asks for itself. `flags` is where they came from."""
+    try:
+        settings = ModelSettings(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = "".join(f"{name}: " for name in problem["loc"])
+        raise UsageError(f"{flags}: {where}{problem['msg'].removeprefix('Value error, ')}.") from None
+    if settings.backend == "vllm" and args.world_size > 1:
+        raise UsageError(f"Each process would start its own {settings.spec}. Serve it once, and use openai:NAME.")
+    if settings.backend == "local" and not (settings.device or settings.gpus):
+        settings.device = "cpu" if args.device.type == "cpu" else str(args.device)
+    return settings
+
+
+def judge_settings(job: Job, args: Any) -> ModelSettings | None:
+    if job.judge in (None, "none"):
+        if job.judge_base_url or job.budget is not None or args.judge_settings:
+            raise UsageError("--judge-base-url, --judge-settings and --budget need a --judge.")
+        return None
+    given = {"spec": job.judge, **({"base_urls": [job.judge_base_url]} if job.judge_base_url else {})}
+    settings = model_settings((args.judge_settings or {}) | given, args, "--judge or --judge-settings")
+    if job.budget is not None and settings.cost(0, 0) is None:
+        raise UsageError(
+            f"--budget needs the price of {settings.spec}, in USD per million tokens: "
+            """--judge-settings '{"price_in": 0.5, "price_out": 2}'"""
+        )
+    return settings
+
+
+def without_judge_options(job: Job) -> Job:
+    """The job as it is recorded. Mending how the judge is reached must not start the run again."""
+    kept = {name: value for name, value in job.options.items() if not name.startswith("judge_")}
+    return dataclasses.replace(job, options=kept)
+
+
+class Judge:
+    """Keeps one session open on a thread of its own. Each process has its own cache and its share of the budget."""
+
+    def __init__(self, settings: ModelSettings, args: Any, budget: float | None = None) -> None:
+        self.prompts = Prompts(Path(args.prompts) if args.prompts else None)
+        # --push-to-hub leaves out what starts with an underscore.
+        cache = Path(args.output_dir) / "_judge" / f"cache-{args.process_index}.sqlite"
+        share = None if budget is None else budget / args.world_size
+        self._session = Session(cache, concurrency=args.judge_concurrency, budget=share)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        try:
+            self._model = self._session.model(settings, role="judge")
+        except BaseException:
+            self.close()
+            raise
+
+    def map(self, ask: Callable[[Model, Prompts, Item], Awaitable[Result]], items: Sequence[Item]) -> list[Result]:
+        """Ask about all the items at once."""
+
+        async def everything() -> list[Result]:
+            return await asyncio.gather(*(ask(self._model, self.prompts, item) for item in items))
+
+        return asyncio.run_coroutine_threadsafe(everything(), self._loop).result()
+
+    def close(self) -> None:
+        async def release() -> None:
+            pending = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in pending:
+                task.cancel()
+            await asyncio.gather(*pending, return_exceptions=True)
+            await self._session.__aexit__()
+
+        if not self._loop.is_closed():
+            asyncio.run_coroutine_threadsafe(release(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
