@@ -127,6 +127,7 @@ def test_flags_override_the_config_file(run, tmp_path):
         ("iopo --max-steps many", "--max-steps cannot be 'many'"),
         ("iopo --max-steps", "--max-steps needs a value"),
         ("iopo --variant both", "'input-only'"),
+        ("iopo --method dpo", "cannot be given that way"),
         ("iopo --beta 0", "--beta must be above 0"),
         ("iopo --per-device-train-batch-size 0", "must be above 0"),
         ("iopo --lr-scheduler-type wavy", "wavy"),
