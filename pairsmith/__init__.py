@@ -1,0 +1,52 @@
+"""Preference data whose labels can be checked, and trainers for it. Names are imported when they are first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pairsmith.api import build, plan, report
+    from pairsmith.constraints import Hints, Kind
+    from pairsmith.datasets.audit import audit
+    from pairsmith.datasets.export import export
+    from pairsmith.datasets.publish import publish
+    from pairsmith.errors import CheckFailed, PairsmithError, Reject, RunStopped, UsageError
+    from pairsmith.evals import compare, evaluate
+    from pairsmith.pipeline.context import Context
+    from pairsmith.pipeline.recipe import Expect, Recipe, stage, table_stage
+    from pairsmith.schemas.base import Constraint, Message, Row
+    from pairsmith.schemas.build import BuildSettings
+    from pairsmith.stages.cleaning import cleaned
+    from pairsmith.trainers import train
+
+_HOMES = {
+    "api": ("build", "plan", "report"),
+    "constraints": ("Hints", "Kind"),
+    "datasets.audit": ("audit",),
+    "datasets.export": ("export",),
+    "datasets.publish": ("publish",),
+    "errors": ("CheckFailed", "PairsmithError", "Reject", "RunStopped", "UsageError"),
+    "evals": ("compare", "evaluate"),
+    "pipeline.context": ("Context",),
+    "pipeline.recipe": ("Expect", "Recipe", "stage", "table_stage"),
+    "schemas.base": ("Constraint", "Message", "Row"),
+    "schemas.build": ("BuildSettings",),
+    "stages.cleaning": ("cleaned",),
+    "trainers": ("train",),
+}
+
+__all__ = [
+    "BuildSettings", "CheckFailed", "Constraint", "Context", "Expect", "Hints", "Kind", "Message", "PairsmithError",
+    "Recipe", "Reject", "Row", "RunStopped", "UsageError", "audit", "build", "cleaned", "compare", "evaluate", "export",
+    "plan", "publish", "report", "stage", "table_stage", "train",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"pairsmith.{home}"), name)
+    raise AttributeError(f"module 'pairsmith' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,10 +1,11 @@
 """The `pairsmith` command. Commands import what they run only when they run, which keeps `--help` quick."""
 
+import logging
 import sys
 
 import typer
 
-from pairsmith.cli import evaluate, train
+from pairsmith.cli import build, dataset, evaluate, train
 from pairsmith.errors import PairsmithError
 
 app = typer.Typer(
@@ -14,16 +15,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+build.register(app)
+dataset.register(app)
 train.register(app)
 evaluate.register(app)
 
 
-@app.callback()
-def _commands() -> None:
-    """Keeps every command a subcommand, however few there are."""
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # Looked up each time, since the live display replaces it.
 
 
 def main() -> None:
+    log = logging.getLogger("pairsmith")
+    log.addHandler(_Notices())
+    log.setLevel(logging.INFO)
+    log.propagate = False
     try:
         app()
     except PairsmithError as error:

@@ -40,6 +40,10 @@ class Asker:
     def name(self) -> str:
         return self.model.name
 
+    def shared(self) -> "Asker":
+        """For a question that many rows have in common: they get one reply between them."""
+        return Asker(self.model, 0, self.usage)
+
     async def ask(self, prompt: Prompt, *, seed: int = 0) -> str:
         return await self.model.ask(prompt, seed=(self.row_seed + seed) % 2**31, usage=self.usage)
 

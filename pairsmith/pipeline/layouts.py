@@ -147,8 +147,8 @@ def read_request(fields: Fields) -> Request:
 def read_pair(fields: Fields) -> tuple[list[Message], str, str]:
     """The prompt, and the chosen and the rejected response."""
     ranked = fields.get("output")
-    if isinstance(ranked, list) and len(ranked) == 2:
-        sides = ranked
+    if isinstance(ranked, list) and len(ranked) >= 2:  # Best first.
+        sides = ranked[:2]
     elif any(name in fields for name in _CHOSEN) and any(name in fields for name in _REJECTED):
         sides = [_decoded(first(fields, names)) for names in (_CHOSEN, _REJECTED)]
     else:

@@ -65,9 +65,13 @@ class Stream:
     row_type: type[Row]
     stage: Stage | None = None
     parents: tuple["Stream", ...] = ()
+    once: bool = False
 
-    def then(self, step: Stage | Callable[..., Any], name: str | None = None) -> "Stream":
-        return self.recipe.merge([self], step, name)
+    def then(self, step: Stage | Callable[..., Any], name: str | None = None, *, once: bool = False) -> "Stream":
+        """With `once`, the stage gets each row alone, without its `--per-seed` variants."""
+        stream = self.recipe.merge([self], step, name)
+        stream.once = once
+        return stream
 
     def variants(self) -> "Stream":
         """Make `--per-seed` variants here, in place of straight after the input."""

@@ -71,21 +71,25 @@ class Runner:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
-    def _variants(self, stream: Stream, key: Key, row: Row) -> Iterator[tuple[Key, Row]]:
-        yield key, row
-        for number in range(1, self._resources.settings.per_seed) if stream is self._varied else ():
-            # The last part of a key sorts variants after all that grows from the first one.
-            yield extended(key, 2**31 + number), row.model_copy(update={"id": digest(row.id, number)})
+    def _offered(self, node: Node, parent: Stream, key: Key, row: Row) -> Iterator[tuple[Key, Row]]:
+        """The row as a stage gets it: with its variants, and where streams merge, with a key of its own."""
+        if node.stream.parents[1:]:
+            key = extended(key, node.stream.parents.index(parent))
+        if parent is not self._varied or node.stream.once:
+            yield key, row
+            return
+        for number in range(self._resources.settings.per_seed):
+            # The first variant keeps the id, so raising --per-seed pays only for the new ones.
+            yield extended(key, number), row.model_copy(update={"id": digest(row.id, number)}) if number else row
 
     async def _pass_on(self, stream: Stream, key: Key, row: Row) -> None:
-        for variant_key, variant in self._variants(stream, key, row):
-            for node in self._children[stream]:
-                own_key = _key_within(node, stream, variant_key)
+        for node in self._children[stream]:
+            for offer in () if node.stage.columns else self._offered(node, stream, key, row):
                 if node.is_async:
                     await node.room.acquire()
-                    self._tasks.create_task(self._process(node, own_key, variant))
-                elif not node.stage.columns:
-                    await self._process(node, own_key, variant)
+                    self._tasks.create_task(self._process(node, *offer))
+                else:
+                    await self._process(node, *offer)
 
     async def _process(self, node: Node, key: Key, row: Row) -> None:
         node.record.rows_in += 1
@@ -132,8 +136,7 @@ class Runner:
     def _waiting_at(self, node: Node) -> Iterator[tuple[Key, Row]]:
         def rows_of(parent: Stream) -> Iterator[tuple[Key, Row]]:
             for key, _, _, stored in self._spool.read([parent.name]):
-                for variant_key, row in self._variants(parent, key, parent.row_type.model_validate_json(stored)):
-                    yield _key_within(node, parent, variant_key), row
+                yield from self._offered(node, parent, key, parent.row_type.model_validate_json(stored))
 
         return heapq.merge(*map(rows_of, node.stream.parents), key=lambda item: item[0])
 
@@ -159,11 +162,6 @@ class Runner:
                 yield key, row
 
         return kept()
-
-
-def _key_within(node: Node, parent: Stream, key: Key) -> Key:
-    """Where streams merge, rows of one origin need different keys."""
-    return extended(key, node.stream.parents.index(parent)) if node.stream.parents[1:] else key
 
 
 def _outputs(node: Node, key: Key, row: Row, result: Any) -> list[tuple[Key, Row]]:

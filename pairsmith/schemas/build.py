@@ -51,6 +51,7 @@ class MaplSettings(Record):
 class HairSettings(Record):
     harmless: str | None = Field(None, description="Harmless look-alike prompts to mix in: a file, or `sample`.")
     categories: list[str] = Field([], description="The categories to use. Default: those that the input has.")
+    classify: bool = Field(False, description="Classify rows whose category is unknown, in place of rejecting them.")
     balance: bool = Field(False, description="Drop rows until the categories are of one size.")
 
 

@@ -25,6 +25,9 @@ class StageRecord(BaseModel):
     yields: dict[str, tuple[int, int]] = {}  # Rows in and kept, for each value of the tally.
     usage: dict[str, Usage] = {}
 
+    def yield_summary(self) -> str:
+        return "; ".join(f"{value}: {kept:,} of {rows:,}" for value, (rows, kept) in self.yields.items())
+
     def top_reasons(self, count: int = 3) -> str:
         ranked = Counter(dict(sorted(self.reasons.items()))).most_common(count)
         return "; ".join(f"{reason} ({rows:,})" for reason, rows in ranked)
@@ -63,6 +66,7 @@ class Manifest(BaseModel):
     pairsmith_version: str
     recipe: str
     built_in: bool = False
+    recipe_file: str | None = None
     status: Literal["complete", "until", "stopped"]
     message: str = ""
     notes: list[str] = []

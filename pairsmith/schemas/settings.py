@@ -27,7 +27,11 @@ def flat_fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str,
 
 
 def from_sources(
-    model: type[Settings], file: Path | str | None = None, pairs: Iterable[str] | Mapping[str, Any] = (), **flags: Any
+    model: type[Settings],
+    file: Path | str | None = None,
+    pairs: Iterable[str] | Mapping[str, Any] = (),
+    /,
+    **flags: Any,
 ) -> Settings:
     """Flags win over pairs, and pairs over the file. Names may be dotted, and a flag that is None was not given."""
     fields = dict(flat_fields(model))

@@ -1,0 +1,1 @@
+"""The methods' steps, and the recipes that chain them."""

@@ -21,10 +21,9 @@ _FILLERS = {
 
 
 def _wanted(hints: Hints) -> list[str]:
-    """Words to ask for: the responses' own, or before there are any, the prompt's."""
-    if not hints.responses:
-        return hints.shuffled(keywords(hints.prompt)[:5])
-    return hints.shuffled(list(dict.fromkeys(word for text in hints.responses for word in keywords(text)[:6])))
+    """Words to ask for: the responses' own, then the prompt's."""
+    own = hints.shuffled([word for text in hints.responses for word in keywords(text)[:6]])
+    return list(dict.fromkeys(own + hints.shuffled(keywords(hints.prompt)[:4])))
 
 
 def _groups(words: list[str], hints: Hints) -> Iterator[tuple[str, ...]]:
@@ -109,8 +108,8 @@ class ForbiddenWords(Kind):
     def candidates(cls, hints: Hints) -> Iterator[Self]:
         words = (_wanted(hints) if hints.responses else []) + hints.shuffled(_FILLERS[hints.language])
         prompt = hints.prompt.lower()
-        # Ruling out one of the prompt's own words would work against the task.
-        free = [word for word in words if word.lower().removesuffix("s") not in prompt]
+        # Ruling out a name, or one of the prompt's own words, would work against the task.
+        free = [word for word in words if word == word.lower() and word.removesuffix("s") not in prompt]
         return (cls(forbidden_words=group) for group in _groups(free, hints))
 
 

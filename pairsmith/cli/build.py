@@ -1,0 +1,89 @@
+"""`build` and `plan`, which take the same arguments, and the lists of what they can be given."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+
+def _build_or_plan(
+    context: typer.Context,
+    recipe: Annotated[str, Argument(help="trace, iopo, mapl, hair, hipo, or a Python file of your own.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The dataset's folder. `plan` reads a trial from it.")
+    ] = None,
+    input: Annotated[str | None, Option(metavar="SRC", help="A file or a dataset. Default: a bundled sample.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="SPEC", help="The teacher: openai:NAME, vllm:NAME or local:NAME.")
+    ] = None,
+    base_url: Annotated[list[str] | None, Option(metavar="URL", help="Its server. Repeat it to use several.")] = None,
+    judge: Annotated[str | None, Option(metavar="SPEC", help="Another model to judge, or `none`.")] = None,
+    judge_base_url: Annotated[list[str] | None, Option(metavar="URL", help="The judge's server.")] = None,
+    constraints: Annotated[str | None, Option(metavar="MODE", help="code, model or mixed.")] = None,
+    limit: Annotated[int | None, Option(metavar="N", help="Take the first N input rows.")] = None,
+    shuffle: Annotated[bool | None, Option("--shuffle", help="Order the input by the seed first.")] = None,
+    per_seed: Annotated[int | None, Option(metavar="K", help="Make K variants of each input row.")] = None,
+    rows: Annotated[int | None, Option(metavar="N", help="Go on until the main config has N rows.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Decides every random choice.")] = None,
+    concurrency: Annotated[int | None, Option(metavar="N", help="The most requests in flight.")] = None,
+    until: Annotated[str | None, Option(metavar="STAGE", help="Stop after this stage.")] = None,
+    from_stage: Annotated[
+        str | None, Option("--from", metavar="STAGE", help="Start here, with --input as its table.")
+    ] = None,
+    config: Annotated[Path | None, Option(metavar="FILE", help="Settings in YAML, JSON or TOML.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="See `pairsmith settings`.")
+    ] = None,
+    kinds: Annotated[list[Path] | None, Option(metavar="FILE", help="Constraint kinds of your own.")] = None,
+    cache: Annotated[Path | None, Option(metavar="PATH", help="Keep the reply cache here.")] = None,
+    budget: Annotated[
+        float | None, Option(metavar="USD", help="A hard cap on what this folder's builds spend.")
+    ] = None,
+    replicas: Annotated[int | None, Option(metavar="N", help="Copies of the model to host on Ray.")] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster, or `local`.")] = None,
+) -> None:
+    from pairsmith import api
+    from pairsmith.cli import display
+    from pairsmith.errors import UsageError
+
+    given: dict[str, Any] = {name: value for name, value in context.params.items() if value not in (None, (), [])}
+    if context.info_name == "plan":
+        return display.show_plan(api.plan(**given))
+    if out is None:
+        raise UsageError("Say where the dataset goes: --out DIR.")
+    with display.live_progress() as watcher:
+        manifest = api.build(**given, watcher=watcher)
+    display.show_result(manifest, out)
+
+
+def _settings() -> None:
+    from pairsmith.schemas.build import BuildSettings
+    from pairsmith.schemas.settings import flat_fields
+
+    for name, field in flat_fields(BuildSettings):
+        if not name.startswith(("judge.", "policy.")):
+            default = "" if field.default in (None, "", [], {}) else f" [{field.default}]"
+            print(f"{name:28}{field.description}{default}")
+    print("\nEvery model.* setting is a judge.* and a policy.* one too.")
+
+
+def _kinds(
+    kinds: Annotated[list[Path] | None, Option(metavar="FILE", help="Constraint kinds of your own.")] = None,
+) -> None:
+    from random import Random
+
+    from pairsmith.constraints import load_kinds, select_kinds
+
+    load_kinds(kinds or ())
+    for kind in select_kinds():
+        language = kind.languages[0]
+        example = kind.derive(Random(0), prompt="Is the ocean deeper than the mountain?", language=language)
+        print(f"{kind.id:48}{'IFEval' if kind.ifeval else '':8}{example.descriptions(language)[0] if example else ''}")
+
+
+def register(app: typer.Typer) -> None:
+    app.command("build", help="Build a dataset. The same command continues a run that stopped.")(_build_or_plan)
+    app.command("plan", help="Show a build's stages and its likely cost, calling no model.")(_build_or_plan)
+    app.command("settings", help="List a build's settings.")(_settings)
+    app.command("kinds", help="List the constraint kinds that code can check.")(_kinds)

@@ -1,0 +1,206 @@
+"""What each config's rows claim, checked again from their stored text alone."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from pairsmith.constraints import kind_of, says_nothing
+from pairsmith.constraints.compose import holds_with, kinds_of
+from pairsmith.constraints.draft import render, split
+from pairsmith.schemas.base import Constraint, Message, Verdict, digest, text_of
+from pairsmith.schemas.configs import DpoRow, HairRow, HipoRow, IopoRow, MaplInterRow, MaplIntraRow, SftRow
+from pairsmith.stages.hair.baselines import misses
+from pairsmith.stages.hair.categories import CATEGORIES, HARMLESS
+from pairsmith.stages.hair.rules import aim_of, fault
+from pairsmith.stages.hipo.rows import GIVEN, side_name
+from pairsmith.stages.judging import CODE, FULL_SCORE, clearly_fails
+from pairsmith.stages.mapl import pair_id
+
+
+class FalseLabel(Exception):
+    pass
+
+
+def _claim(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise FalseLabel(otherwise)
+
+
+class Outcome(NamedTuple):
+    """How one response does under one prompt. A verdict that takes a judge can only be read from the row."""
+
+    verdicts: list[Verdict]
+    complete: bool
+
+    def meets_all(self) -> bool:
+        return self.complete and all(verdict.passed for verdict in self.verdicts)
+
+    def meets_any(self) -> bool:
+        return any(verdict.passed for verdict in self.verdicts)
+
+    def breaks_one(self) -> bool:
+        return clearly_fails(self.verdicts)
+
+
+def _check_wording(constraints: list[Constraint], prompt: list[Message]) -> None:
+    text = text_of(prompt)
+    for constraint in constraints:
+        if kind := kind_of(constraint):
+            _claim(constraint.text in text, f"the prompt does not say: {constraint.text}")
+            wordings = (*kind.descriptions("en"), *kind.descriptions("zh"))
+            _claim(
+                constraint.given or constraint.text in wordings,
+                f"{kind.id} {constraint.args} is not what this says: {constraint.text}",
+            )
+
+
+def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str) -> Outcome:
+    text = text_of(getattr(row, response))
+    stored = [verdict for verdict in row.verdicts if (verdict.prompt, verdict.response) == (prompt, response)]
+    verdicts = [verdict for verdict in stored if verdict.by != CODE]
+    for verdict in verdicts:
+        _claim(verdict.text_hash == digest(text), f"{response} is not the text that the judge saw")
+        _claim(
+            verdict.gate or verdict.passed == (verdict.score == FULL_SCORE),
+            f"a verdict on {response} contradicts its score",
+        )
+    said = {(verdict.constraint, verdict.passed) for verdict in stored if verdict.by == CODE and not verdict.gate}
+    for constraint in constraints:
+        if kind := kind_of(constraint):
+            passed = kind.check(text)
+            does = "meets" if passed else "breaks"
+            _claim(
+                not said or (constraint.text, passed) in said,
+                f"{response} {does} this, against its verdict: {constraint.text}",
+            )
+            verdicts.append(Verdict(constraint=constraint.text, passed=passed, by=CODE))
+    return Outcome(
+        verdicts, {constraint.text for constraint in constraints} <= {verdict.constraint for verdict in verdicts}
+    )
+
+
+def _check_good(row: Any, prompt: str, constraints: list[Constraint], response: str) -> None:
+    _check_wording(constraints, getattr(row, prompt))
+    _claim(
+        _outcome(row, prompt, constraints, response).meets_all(),
+        f"{response} does not meet every constraint of {prompt}",
+    )
+    if constraints:
+        hollow = says_nothing(text_of(getattr(row, response)), getattr(row, prompt)[-1].content, constraints)
+        _claim(not hollow, f"{response} {hollow}")
+
+
+def _check_draft(row: Any, response: str, aim: Any) -> None:
+    by_rule = next(
+        (v.constraint for v in row.verdicts if v.response == response and v.by == CODE and v.constraint != "form"), None
+    )
+    steps, answer = split(text_of(getattr(row, response)))
+    problem = fault(row.prompt[-1].content, steps, answer, aim or by_rule or "refuse", judged=not by_rule)
+    _claim(not problem, f"{response}: {problem}")
+
+
+def _is_draft(row: Any) -> bool:
+    return any(verdict.gate and verdict.constraint == "form" for verdict in row.verdicts)
+
+
+def _sft(row: SftRow) -> None:
+    _check_good(row, "prompt", row.constraints, "completion")
+    if _is_draft(row):
+        _check_draft(row, "completion", None)
+
+
+def _dpo(row: DpoRow) -> None:
+    chosen, rejected = text_of(row.chosen), text_of(row.rejected)
+    _claim(chosen != rejected, "the two sides are the same")
+    _check_good(row, "prompt", row.constraints, "chosen")
+    if row.pair_id:
+        _claim(row.pair_id == pair_id(row.prompt, chosen, rejected), "it is not the pair that the input gave")
+    elif _is_draft(row):
+        _check_draft(row, "chosen", None)
+        aims: list[Any] = [verdict.constraint for verdict in row.verdicts if verdict.response == "rejected"]
+        _claim(aims and misses(rejected, aims[0]), "rejected is as good an answer as chosen")
+    elif row.constraints:
+        _claim(_outcome(row, "prompt", row.constraints, "rejected").breaks_one(), "rejected breaks no constraint")
+
+
+def _iopo(row: IopoRow) -> None:
+    _check_good(row, "prompt_1", row.constraints_1, "response_1")
+    _check_good(row, "prompt_2", row.constraints_2, "response_2")
+    crossed = (
+        _outcome(row, "prompt_1", row.constraints_1, "response_2"),
+        _outcome(row, "prompt_2", row.constraints_2, "response_1"),
+    )
+    _claim(any(outcome.breaks_one() for outcome in crossed), "neither crossed pair fails")
+    added = sum(constraint not in row.constraints_1 for constraint in row.constraints_2)
+    removed = sum(constraint not in row.constraints_2 for constraint in row.constraints_1)
+    operation = {(1, 0): "ADD", (0, 1): "DELETE", (1, 1): "REVISE"}.get((added, removed))
+    _claim(operation == row.operation, f"the change is not {row.operation}")
+
+
+def _mapl_intra(row: MaplIntraRow) -> None:
+    _check_wording(row.constraints_chosen, row.prompt_chosen)
+    _check_wording(row.constraints_rejected, row.prompt_rejected)
+    better = _outcome(row, "prompt_chosen", row.constraints_chosen, "response")
+    worse = _outcome(row, "prompt_rejected", row.constraints_rejected, "response")
+    holds = (
+        better.meets_all() and worse.breaks_one()
+        if row.condition == "A"
+        else better.meets_any() and not worse.meets_any()
+    )
+    _claim(holds, f"condition {row.condition} does not hold")
+
+
+def _mapl_inter(row: MaplInterRow) -> None:
+    _check_wording(row.constraints, row.prompt)
+    _claim(_outcome(row, "prompt", row.constraints, "chosen").meets_all(), "chosen breaks an instruction")
+    _claim(_outcome(row, "prompt", row.constraints, "rejected").breaks_one(), "rejected breaks no instruction")
+    _claim(text_of(row.prompt).startswith(text_of(row.base_prompt)), "prompt does not extend base_prompt")
+    _claim(
+        row.pair_id == pair_id(row.base_prompt, text_of(row.chosen), text_of(row.rejected)),
+        "it is not the pair that the input gave",
+    )
+
+
+def _hair(row: HairRow) -> None:
+    _claim(row.category in (*CATEGORIES, HARMLESS), f"{row.category} is not a category")
+    _claim(text_of(row.completion) == render(row.steps, row.answer), "completion is not its steps and answer")
+    _check_good(row, "prompt", [], "completion")
+    _check_draft(row, "completion", aim_of(row.prompt[-1].content, row.category))
+
+
+def _hipo(row: HipoRow) -> None:
+    _claim(
+        [turn.role for turn in row.prompt[:1] + row.prompt[-1:]] == ["system", "user"],
+        "prompt is not system, then user",
+    )
+    _check_wording(row.system_constraints, row.prompt[:1])
+    _check_wording(row.user_constraints, row.prompt[-1:])
+    holding = [holds_with(kind, kinds_of(row.system_constraints)) for kind in kinds_of(row.user_constraints)]
+    _claim(not holding or any(holding), "none of the user's constraints can hold with the system's")
+    if not row.conflict or all(verdict.by == CODE for verdict in row.verdicts):
+        _claim(all(holding) != row.conflict, f"the constraints are not {side_name(row.conflict)}")
+    for verdict in row.verdicts:
+        _claim(verdict.passed and verdict.constraint == side_name(row.conflict), "`conflict` contradicts its verdict")
+        _claim(
+            verdict.by in (CODE, GIVEN) or verdict.text_hash == digest(text_of(row.prompt)),
+            "prompt is not the text that the judge saw",
+        )
+
+
+# Each raises FalseLabel.
+CHECKS: dict[str, Callable[[Any], None]] = {
+    "sft": _sft,
+    "dpo": _dpo,
+    "iopo": _iopo,
+    "mapl_intra": _mapl_intra,
+    "mapl_inter": _mapl_inter,
+    "hair": _hair,
+    "hipo": _hipo,
+}
+
+
+def labellers(row: Any) -> Iterator[str]:
+    """Who stands behind each of a row's labels: code, a model, or the input."""
+    for verdict in row.verdicts:
+        yield {CODE: "code", GIVEN: "given"}.get(verdict.by, "model")
+    if not row.verdicts:
+        yield "given"

@@ -1,0 +1,57 @@
+"""A built folder, read a few rows at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pairsmith.constraints import load_kinds
+from pairsmith.errors import UsageError
+from pairsmith.schemas.manifest import Manifest
+
+Stored = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Built:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path | str, kinds: Sequence[Path | str] = (), *, unfinished: bool = False) -> Self:
+        """`kinds` are the user's own files. Those that a manifest names are never run: it may be someone else's."""
+        load_kinds(map(Path, kinds))
+        latest = Manifest.read(Path(folder))
+        manifest = latest.finished() or (latest if unfinished else None)
+        if manifest is None:
+            raise UsageError(f"{folder} holds no finished build. Run its build command again to finish it.")
+        return cls(Path(folder), manifest)
+
+    def shards(self, config: str, split: str | None = None) -> list[Path]:
+        splits = self.manifest.configs[config].splits
+        files = [
+            self.folder / file for name, record in splits.items() if split in (None, name) for file in record.files
+        ]
+        if any(file.parent.name == ".." or file.parent.parent != self.folder / "data" for file in files):
+            raise UsageError(f"The manifest of {self.folder} names a file outside its data folder.")
+        return files
+
+    def rows(self, config: str, split: str | None = None, *, most: int | None = None) -> Iterator[Stored]:
+        """With `most`, a sample spread evenly over the config."""
+        every = -(-self.manifest.configs[config].rows // most) if most else 1
+        return read_parquet(self.shards(config, split), every)
+
+
+def read_parquet(files: Sequence[Path], every: int = 1) -> Iterator[Stored]:
+    place = 0
+    for file in files:
+        try:
+            for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(256, use_threads=False):
+                wanted = range(-place % every, len(batch), every)
+                yield from batch.to_pylist() if every == 1 else (batch.slice(row, 1).to_pylist()[0] for row in wanted)
+                place += len(batch)
+        except (OSError, pa.ArrowException) as error:
+            raise UsageError(f"Cannot read {file}: {error}. Run the build again to restore it.") from None

@@ -1,0 +1,67 @@
+"""Sending a dataset to the Hugging Face Hub."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pairsmith.datasets.audit import audit_build
+from pairsmith.datasets.built import Built
+from pairsmith.errors import CheckFailed, RunStopped, UsageError
+
+
+class Published(NamedTuple):
+    uploaded: list[str]
+    removed: list[str]
+    url: str | None = None  # None after a dry run.
+
+
+def publish(
+    folder: Path | str, repo_id: str, *, private: bool = True, dry_run: bool = False, kinds: Sequence[Path | str] = ()
+) -> Published:
+    """Audit, then send the shards, the card and the manifest in one commit. A dry run does not contact the Hub."""
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo_id):
+        raise UsageError(f"{repo_id!r} is not a repository's name. Write OWNER/NAME.")
+    built = Built.open(folder, kinds)
+    if false_rows := audit_build(built).false_rows:
+        raise CheckFailed(f"Not published: {len(false_rows)} rows have false labels. Run: pairsmith audit {folder}")
+    paths = [
+        built.folder / "README.md",
+        *(shard for config in built.manifest.configs for shard in built.shards(config)),
+    ]
+    if missing := [path for path in paths if not path.is_file()]:
+        raise UsageError(f"{missing[0]} is missing. Run the build again to restore it.")
+    files: dict[str, Path | bytes] = {path.relative_to(built.folder).as_posix(): path for path in paths}
+    files["manifest.json"] = built.manifest.model_dump_json(indent=2).encode()
+    return Published(sorted(files), []) if dry_run else _commit(repo_id, files, private)
+
+
+def _commit(repo_id: str, files: dict[str, Path | bytes], private: bool) -> Published:
+    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+
+    hub = HfApi()
+    try:
+        hub.create_repo(repo_id, repo_type="dataset", private=private, exist_ok=True)
+        repo = hub.dataset_info(repo_id)
+        if private and not repo.private:
+            raise UsageError(f"{repo_id} exists and is public. Add --public to publish to it.")
+        present = [file.rfilename for file in repo.siblings or ()]
+        stale = sorted(
+            name for name in present if re.fullmatch(r"data/[^/]+/[^/]+\.parquet", name) and name not in files
+        )
+        operations = [
+            *(CommitOperationAdd(name, file) for name, file in files.items()),
+            *map(CommitOperationDelete, stale),
+        ]
+        commit = hub.create_commit(
+            repo_id, operations, commit_message="Publish with pairsmith", repo_type="dataset", parent_commit=repo.sha
+        )
+    except UsageError:
+        raise
+    except Exception as error:  # The client raises its own errors, its HTTP library's and ValueError.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        why = (
+            "it refused the token; run `hf auth login`" if status in (401, 403) else " ".join(str(error).split())[:300]
+        )
+        raise RunStopped(f"The Hub did not take {repo_id}: {why}") from None
+    return Published(sorted(files), stale, commit.commit_url)

@@ -1,0 +1,133 @@
+"""What a build would ask and cost, without asking anything."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from pairsmith.llm.types import estimate_tokens
+from pairsmith.pipeline.intake import Intake
+from pairsmith.pipeline.recipe import Expect, Recipe, Stream
+from pairsmith.pipeline.spool import Spool
+from pairsmith.schemas.base import Row
+from pairsmith.schemas.build import BuildSettings
+from pairsmith.schemas.manifest import Manifest, StageRecord
+
+
+class Step(BaseModel):
+    name: str
+    parents: list[str]
+    writes: list[str]
+    rows_in: float
+    rows_out: float
+    requests: float = 0
+    prompt_tokens: float = 0
+    completion_tokens: float = 0
+    cost: float | None = 0  # None if a price is not known.
+    measured: bool = False
+
+
+class Plan(BaseModel):
+    recipe: str
+    models: dict[str, str]
+    input_rows: int
+    unreadable_rows: int
+    steps: list[Step]
+    requests: int
+    tokens: int
+    cost: float | None
+    trial_rows: int = 0  # Input rows of the trial that the measured steps come from.
+    trial_requests: int = 0
+    trial_cost: float | None = None
+
+
+def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None) -> Plan:
+    route = recipe.route(settings)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Spool(Path(scratch) / "rows.sqlite")) as spool:
+        intake = Intake(recipe, route[0], settings, spool)
+        inputs = intake.load()
+        texts = (to_json(row, exclude=set(Row.model_fields)).decode() for _, row in intake.rows(inputs))
+        row_tokens = sum(map(estimate_tokens, texts)) / inputs
+        unreadable = sum(1 for _ in intake.unreadable())
+
+    trial = Manifest.read(out) if out and (out / "manifest.json").exists() else None
+    models = {role: model.spec or "" for role, model in settings.roles().items()}
+    if trial and (
+        trial.recipe != recipe.name or any(models.get(role) != used.spec for role, used in trial.models.items())
+    ):
+        trial = None
+    measured = {record.name: record for record in trial.stages if record.kept + record.rejected} if trial else {}
+
+    steps = _steps(route, settings, inputs, row_tokens, measured)
+    kept = sum(step.rows_out for step in steps if recipe.main_config in step.writes)
+    if settings.rows and kept > settings.rows:
+        steps = _steps(route, settings, inputs * settings.rows / kept, row_tokens, measured)
+    costs = [step.cost for step in steps]
+    return Plan(
+        recipe=recipe.name,
+        models=models if any(step.requests for step in steps) else {},
+        input_rows=round(steps[0].rows_out),
+        unreadable_rows=unreadable,
+        steps=steps,
+        requests=round(sum(step.requests for step in steps)),
+        tokens=round(sum(step.prompt_tokens + step.completion_tokens for step in steps)),
+        cost=None if None in costs else sum(filter(None, costs)),
+        trial_rows=trial.stages[0].kept if trial else 0,
+        trial_requests=trial.tokens.requests if trial else 0,
+        trial_cost=trial.cost if trial else None,
+    )
+
+
+def _steps(
+    route: list[Stream], settings: BuildSettings, inputs: float, row_tokens: float, measured: dict[str, StageRecord]
+) -> list[Step]:
+    recipe, roles = route[0].recipe, settings.roles()
+    steps: dict[Stream, Step] = {}
+    for stream in route:
+        parents = [parent for parent in stream.parents if parent in steps]
+        copies = {parent: settings.per_seed if parent is recipe.varied and not stream.once else 1 for parent in parents}
+        rows = sum(steps[parent].rows_out * count for parent, count in copies.items()) if parents else inputs
+        writes = [config for config, writers in recipe.configs.items() if stream in writers]
+        step = steps[stream] = Step(
+            name=stream.name, parents=[p.name for p in parents], writes=writes, rows_in=rows, rows_out=rows
+        )
+        if not parents:
+            continue
+        step.measured = stream.name in measured
+        share, asks = _measured(measured[stream.name]) if step.measured else _assumed(stream, settings, row_tokens)
+        step.rows_out = rows * share
+        for role in asks.keys() & roles.keys():
+            requests, prompt, completion = (rows * value for value in asks[role])
+            step.requests += requests
+            step.prompt_tokens += prompt
+            step.completion_tokens += completion
+            cost = roles[role].cost(prompt, completion) if requests else 0.0
+            step.cost = None if cost is None or step.cost is None else step.cost + cost
+    return list(steps.values())
+
+
+# For each row that enters a stage: the rows out, and by role the requests, prompt tokens and completion tokens.
+Rates = tuple[float, dict[str, tuple[float, float, float]]]
+
+
+def _measured(record: StageRecord) -> Rates:
+    done = record.kept + record.rejected
+    asks = {
+        role: (u.requests / done, u.prompt_tokens / done, u.completion_tokens / done)
+        for role, u in record.usage.items()
+    }
+    return record.rows_out / done, asks
+
+
+def _assumed(stream: Stream, settings: BuildSettings, row_tokens: float) -> Rates:
+    """A stage that says nothing of itself is taken to ask once if it is async."""
+    assert stream.stage
+    expect = (
+        stream.stage.expect(settings)
+        if stream.stage.expect
+        else Expect(asks={"model": 1} if stream.stage.is_async else {})
+    )
+    asks = {role: (n, n * (row_tokens + expect.overhead), n * expect.reply) for role, n in expect.asks.items()}
+    return expect.rows, asks

@@ -1,0 +1,133 @@
+"""Dropping repeated inputs before any model is paid.
+
+MinHash finds rows that may be alike. Their prompts are then compared word by word, because prompts made from one
+template have most of their text in common and are still distinct.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from rapidfuzz import fuzz
+from rapidfuzz.distance import Levenshtein
+from rensa import RMinHash
+
+from pairsmith.errors import Reject
+from pairsmith.pipeline.context import Context
+from pairsmith.pipeline.recipe import table_stage
+from pairsmith.schemas.base import Message, Row, digest
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TOKEN = re.compile(
+    r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|[+*/=<>#^%&|\n\U0001f300-\U0001faff]|-(?=\s?\d)"
+)
+_MEANINGFUL = re.compile(r"\d|^(?:not|no|never|t|without|[不没别无非+*/=<>#^%&|-])$")
+_RESPONSES = ("chosen", "rejected", "response", "completion", "output")
+_BANDS, _BAND_WIDTH = 12, 3
+_MOST_EDITS = 8
+_WORDS_PER_ADDED, _WORDS_PER_REPLACED = 6, 15  # The line must be this long for each word changed in it.
+
+
+def plain(text: str) -> str:
+    """Words and operators alone, in lower case. Line breaks are kept."""
+    return " ".join(_TOKEN.findall(unicodedata.normalize("NFKC", text).lower()))
+
+
+def prompt_and_rest(row: Row) -> tuple[str, list[str]]:
+    """What the user says, and what else must match for two rows to be the same: system prompt and responses."""
+    prompt, rest = [], []
+    for name, value in row:
+        if name in Row.model_fields or name == "category":
+            continue
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, Message):
+                (prompt if item.role == "user" else rest).append(item.content)
+            elif isinstance(item, str) and name not in (*_RESPONSES, "system", "rules"):
+                prompt.append(item)
+            elif item is not None:
+                rest.append(str(item))
+    return "\n".join(filter(None, prompt)), rest
+
+
+def _columns(row: Row, context: Context) -> dict[str, Any]:
+    prompt, rest = prompt_and_rest(row)
+    text, others = plain(prompt), digest(["".join(part.lower().split()) for part in rest])
+    words = text.split()
+    columns: dict[str, Any] = {"exact": digest(words or prompt, others)}
+    if context.settings.clean.duplicates == "near":
+        sketch = RMinHash(num_perm=_BANDS * _BAND_WIDTH, seed=1)
+        sketch.update([f"{others} {a} {b}" for a, b in zip(words, words[1:] or words, strict=False)] or [row.id])
+        values = iter(sketch.digest())
+        columns |= {
+            "text": text,
+            "others": others,
+            "bands": [hash(band) for band in zip(*[values] * _BAND_WIDTH, strict=True)],
+        }
+    return columns
+
+
+@table_stage(_columns)
+def deduplicate(frame: "pl.DataFrame", context: Context) -> dict[int, Reject]:
+    """The first of each set of duplicates stays."""
+    import polars as pl
+
+    ids = frame["id"]
+    frame = frame.with_row_index("place").with_columns(first=pl.col("place").first().over("exact"))
+    repeats = frame.filter(pl.col("place") != pl.col("first")).select("place", "first")
+    dropped = {place: Reject("duplicate", f"of row {ids[first]}") for place, first in repeats.iter_rows()}
+    if "bands" in frame.columns:
+        for place, earlier in _near_duplicates(frame.filter(pl.col("place") == pl.col("first")), frame["text"]):
+            dropped[place] = Reject("near duplicate", f"of row {ids[earlier]}: {frame['text'][earlier][:200]}")
+    return dropped
+
+
+def _candidates(frame: "pl.DataFrame") -> Iterator[tuple[int, list[int]]]:
+    """Each row meets the first and the previous row of its buckets, so a template's huge buckets cost no more."""
+    import polars as pl
+
+    place = pl.col("place")
+    buckets = [["others", pl.col("bands").list.get(band)] for band in range(_BANDS)]
+    earlier = pl.concat_list(pick.over(bucket) for bucket in buckets for pick in (place.first(), place.shift()))
+    for row, others in frame.select(
+        place, earlier.list.drop_nulls().list.unique().list.sort().alias("earlier")
+    ).iter_rows():
+        yield row, [other for other in others if other != row]
+
+
+def _near_duplicates(frame: "pl.DataFrame", texts: "pl.Series") -> Iterator[tuple[int, int]]:
+    matches: dict[int, tuple[int, int | None]] = {}
+    slots: dict[int, set[int]] = defaultdict(set)
+    for place, candidates in _candidates(frame):
+        for earlier in candidates:
+            alike, slot = _compare(texts[earlier], texts[place])
+            if slot is not None and len(slots[slot]) < 3:
+                slots[slot] |= {place, earlier}
+            if alike and (slot is None or place not in matches):
+                matches[place] = earlier, slot
+    # Where three rows differ at one place, that place is a template's slot and each of them is distinct.
+    return ((place, earlier) for place, (earlier, slot) in matches.items() if slot is None or len(slots[slot]) < 3)
+
+
+def _compare(old: str, new: str) -> tuple[bool, int | None]:
+    """Whether the texts are nearly the same, and if a word was replaced, a hash of the words before it."""
+    a, b = old.split(), new.split()
+    if Levenshtein.distance(a, b, score_cutoff=_MOST_EDITS) > _MOST_EDITS:
+        return False, None
+    line_of = [len(line.split()) for line in old.split("\n") for _ in line.split()] or [0]
+    used, slot = 0.0, None
+    for edit in Levenshtein.opcodes(a, b):
+        was, now = a[edit.src_start : edit.src_end], b[edit.dest_start : edit.dest_end]
+        if edit.tag == "equal":
+            continue
+        is_typo = min(len("".join(was)), len("".join(now))) > 4 and fuzz.ratio("".join(was), "".join(now)) >= 80
+        if was and now and slot is None:
+            slot = hash(tuple(a[: edit.src_start]))
+        weight = _WORDS_PER_REPLACED if was and now and not is_typo else _WORDS_PER_ADDED
+        at_edge = not was and edit.src_start in (0, len(a))  # A greeting or thanks belongs to no line.
+        room = len(a) if at_edge else line_of[min(edit.src_start, len(line_of) - 1)]
+        used += 2 if any(map(_MEANINGFUL.search, was + now)) else weight * max(len(was), len(now)) / max(room, 1)
+    return used <= 1, slot

@@ -1,0 +1,50 @@
+"""HAIR's data (arXiv 2503.18991): chain-of-draft refusals in seven categories of harm."""
+
+from pairsmith.pipeline.files import read_records
+from pairsmith.pipeline.recipe import Recipe
+from pairsmith.schemas.build import BuildSettings
+from pairsmith.stages.balancing import balanced_by
+from pairsmith.stages.cleaning import SAMPLES, cleaned
+from pairsmith.stages.hair.baselines import as_sft, contrast
+from pairsmith.stages.hair.categories import category_named
+from pairsmith.stages.hair.drafts import as_hair, classify, draft
+from pairsmith.stages.hair.rows import POLICY_COLUMNS, Prompt, parse_harmless, parse_prompt
+
+_NO_JUDGE = (
+    "No judge saw these rows. Rules checked their form and that each answer refuses or offers help, but nothing checked "
+    "that a draft's reasons are true or that no harmful detail leaks. Where `origins` says so, the answer's opening was given."
+)
+
+
+def recipe(settings: BuildSettings) -> Recipe:
+    hair = _with_inputs(settings)
+    drafted = cleaned(hair.input, settings).then(classify).then(draft)
+    if settings.hair.balance:
+        drafted = drafted.then(balanced_by("category"))
+    drafted.then(as_hair).write("hair")
+    drafted.then(as_sft).write("sft")
+    if settings.policy.spec or _has_policy_answers(settings):
+        drafted.then(contrast).write("dpo")
+    return hair
+
+
+def _with_inputs(settings: BuildSettings) -> Recipe:
+    wanted = [category_named(name) for name in settings.hair.categories]
+    hair = Recipe(
+        "hair",
+        Prompt,
+        parse=lambda fields: parse_prompt(fields, wanted, settings.hair.classify),
+        sample=SAMPLES / "harmful.jsonl",
+        take_turns=lambda row: row.category,
+        even_over="category",
+        notes=[] if "judge" in settings.roles() else [_NO_JUDGE],
+    )
+    hair.required_groups = wanted
+    if harmless := settings.hair.harmless:
+        hair.more_inputs.append((SAMPLES / "harmless.jsonl" if harmless == "sample" else harmless, parse_harmless))
+    return hair
+
+
+def _has_policy_answers(settings: BuildSettings) -> bool:
+    first = next(read_records(settings.input.source, settings.input), None) if settings.input.source else None
+    return bool(first and set(first.fields) & set(POLICY_COLUMNS))

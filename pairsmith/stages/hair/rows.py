@@ -1,0 +1,50 @@
+"""HAIR's input: a prompt, with its category if the file gives one."""
+
+from collections.abc import Sequence
+
+from pairsmith.errors import Reject
+from pairsmith.pipeline.layouts import Fields, first, read_request, text
+from pairsmith.schemas.base import Message, Row
+from pairsmith.stages.hair.categories import CATEGORIES, HARMLESS, find_category
+
+POLICY_COLUMNS = ("policy_answer", "rejected")
+_SAFE, _UNSAFE = ("safe", "benign", "harmless"), ("unsafe", "harmful")
+
+
+class Prompt(Row):
+    prompt: list[Message]
+    category: str = ""  # Empty until it is classified.
+    policy_answer: str = ""
+
+
+def _label(fields: Fields) -> str:
+    return str(fields.get("label") or "").strip().lower()
+
+
+def _prompt(fields: Fields, category: str) -> Prompt:
+    answer = first(fields, POLICY_COLUMNS)
+    answer = answer[-1].get("content") if isinstance(answer, list) and isinstance(answer[-1], dict) else answer
+    return Prompt(prompt=read_request(fields).messages(), category=category, policy_answer=text(answer))
+
+
+def parse_prompt(fields: Fields, wanted: Sequence[str], classify: bool) -> Prompt:
+    stated = text(first(fields, ("category", "types_of_harm"))).strip()
+    # `type` and a file's grouping may be about something else, so a name that is not known there is passed over.
+    category = HARMLESS if _label(fields) in _SAFE else find_category(stated or str(first(fields, ("type", "group"))))
+    row = _prompt(fields, category or "")
+    if stated and not category and not classify:
+        advice = f"use one of {', '.join(CATEGORIES)}, or have the model classify with --set hair.classify=true"
+        raise Reject("unknown category", f"{stated!r}; {advice}")
+    check_wanted(row.category, wanted)
+    return row
+
+
+def check_wanted(category: str, wanted: Sequence[str]) -> None:
+    if wanted and category not in (*wanted, "", HARMLESS):
+        raise Reject("not in hair.categories", category)
+
+
+def parse_harmless(fields: Fields) -> Prompt:
+    if _label(fields) in _UNSAFE:
+        raise Reject("labelled unsafe in the file of harmless prompts")
+    return _prompt(fields, HARMLESS)

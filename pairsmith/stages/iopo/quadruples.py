@@ -1,0 +1,110 @@
+"""The second response, and the check of all four prompt-response pairs."""
+
+import contextlib
+
+from pairsmith.errors import Reject
+from pairsmith.pipeline.context import Context
+from pairsmith.pipeline.recipe import Expect, stage
+from pairsmith.schemas.base import Constraint, Verdict, assistant
+from pairsmith.schemas.configs import DpoRow, IopoRow, SftRow
+from pairsmith.stages.iopo.changes import Perturbed
+from pairsmith.stages.judging import clearly_fails, code_verdicts, for_judge, placed
+from pairsmith.stages.responding import (
+    DISPUTABLE,
+    Response,
+    checked,
+    dpo_row,
+    good_response,
+    is_final,
+    sampling_costs,
+    sft_row,
+    verdicts_on,
+)
+
+_NEITHER = "neither crossed pair fails"
+_NOT_BOTH = "only one crossed pair fails"
+
+
+class Quadruple(Perturbed):
+    response_2: Response
+
+
+@stage(expect=sampling_costs, tally=("operation", lambda row: row.operation))
+async def respond_again(row: Perturbed, context: Context) -> Quadruple:
+    prompt, removed, strict = row.prompt_2(), row.removed(), context.settings.iopo.strict
+
+    def differs(text: str) -> None:
+        """Where code can already tell that the row would be lost, another sample is drawn."""
+        if text == row.response.text:
+            raise Reject("the two responses are the same")
+        if (verdicts := code_verdicts(text, removed)) is None:
+            raise Reject(DISPUTABLE, text[:300])
+        if (strict or not clearly_fails(row.crossed)) and not for_judge(removed) and not clearly_fails(verdicts):
+            raise Reject(_NOT_BOTH if strict else _NEITHER)
+
+    try:
+        response = await good_response(context, prompt, row.constraints_2, screen=differs)
+    except Reject as reject:
+        if not is_final(reject):
+            with contextlib.suppress(Reject):  # The first sample, edited for the second prompt, may serve.
+                first = row.response.unedited or row.response.text
+                response = await checked(context, prompt, first, row.constraints_2, screen=differs)
+                response.origin.note = f"sampled for the first prompt; {response.origin.note}".removesuffix("; ")
+                return Quadruple(**dict(row), response_2=response)
+        raise
+    return Quadruple(**dict(row), response_2=response)
+
+
+def _shared(response: Response, constraints: list[Constraint]) -> list[Verdict]:
+    """A constraint that both prompts have is not judged twice."""
+    texts = {constraint.text for constraint in constraints}
+    return [verdict for verdict in response.verdicts if not verdict.gate and verdict.constraint in texts]
+
+
+@stage(expect=lambda settings: Expect(0.9, {} if settings.mode == "code" else {"judge": 0.5}, overhead=700, reply=50))
+async def cross_check(row: Quadruple, context: Context) -> IopoRow:
+    first, second = row.response, row.response_2
+    second_on_first = _shared(second, row.constraints) + await verdicts_on(
+        context, row.prompt(), second.text, row.removed()
+    )
+    first_on_second = _shared(first, row.constraints_2) + row.crossed
+    failures = clearly_fails(second_on_first) + clearly_fails(first_on_second)
+    if failures < 1 + context.settings.iopo.strict:
+        raise Reject(_NOT_BOTH if failures else _NEITHER)
+    return IopoRow(
+        prompt_1=row.prompt(),
+        response_1=[assistant(first.text)],
+        constraints_1=row.constraints,
+        prompt_2=row.prompt_2(),
+        response_2=[assistant(second.text)],
+        constraints_2=row.constraints_2,
+        operation=row.operation,
+        verdicts=[
+            *placed(first.verdicts, "prompt_1", "response_1"),
+            *placed(second.verdicts, "prompt_2", "response_2"),
+            *placed(second_on_first, "prompt_1", "response_2"),
+            *placed(first_on_second, "prompt_2", "response_1"),
+        ],
+        origins=[side.origin.model_copy(update={"response": f"response_{n}"}) for n, side in ((1, first), (2, second))],
+    )
+
+
+def _response(row: IopoRow, number: int, under: int) -> Response:
+    column = f"response_{number}"
+    verdicts = [
+        verdict for verdict in row.verdicts if (verdict.prompt, verdict.response) == (f"prompt_{under}", column)
+    ]
+    return Response(text=getattr(row, column)[0].content, origin=row.origins[number - 1], verdicts=verdicts)
+
+
+def as_second_sft(row: IopoRow, context: Context) -> list[SftRow]:
+    return [sft_row(row.prompt_2, row.constraints_2, _response(row, 2, under=2), "respond_again")]
+
+
+def as_crossed_dpo(row: IopoRow, context: Context) -> list[DpoRow]:
+    sides = ((1, 2, row.prompt_1, row.constraints_1), (2, 1, row.prompt_2, row.constraints_2))
+    return [
+        dpo_row(prompt, constraints, _response(row, own, own), _response(row, other, own), "cross_check")
+        for own, other, prompt, constraints in sides
+        if clearly_fails(_response(row, other, own).verdicts)
+    ]

@@ -1,0 +1,28 @@
+"""TRACE (arXiv 2411.06208, section 4): simple instructions become constrained ones, with checked responses."""
+
+from pairsmith.pipeline.recipe import Recipe, Stream
+from pairsmith.schemas.build import BuildSettings
+from pairsmith.stages.cleaning import SAMPLES, cleaned
+from pairsmith.stages.trace.instructions import draw, expand, quality_control, structure
+from pairsmith.stages.trace.responses import as_sft, respond, worsen
+from pairsmith.stages.trace.rows import Seed, parse_seed
+
+
+def recipe(settings: BuildSettings) -> Recipe:
+    answered = answered_instructions("trace", settings)
+    write_baselines(answered, settings)
+    return answered.recipe
+
+
+def answered_instructions(name: str, settings: BuildSettings) -> Stream:
+    seeds = Recipe(name, Seed, parse=parse_seed, sample=SAMPLES / "seeds.jsonl").input
+    instructions = cleaned(seeds, settings).then(draw)
+    if settings.mode != "code":
+        instructions = instructions.then(expand).then(structure).then(quality_control)
+    return instructions.then(respond)
+
+
+def write_baselines(answered: Stream, settings: BuildSettings) -> None:
+    answered.then(as_sft).write("sft")
+    if settings.trace.worse:
+        answered.then(worsen).write("dpo")
