@@ -25,3 +25,8 @@ def public_data():
     if not folder:
         pytest.skip("PAIRSMITH_TEST_DATA does not name the folder of public data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("pairsmith.llm.fleet._backoff", lambda state: 0.001)

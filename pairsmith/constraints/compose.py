@@ -14,18 +14,18 @@ def kinds_of(constraints: Iterable[Constraint]) -> list[Kind]:
 
 def is_free(kind: type[Kind], others: Iterable[Kind], demands: Container[str] = ()) -> bool:
     """Whether neither the other constraints nor the prompt's own demands bear on the same things as this kind."""
-    return not any(topic in demands for topic in kind.topics) and not any(
-        other.id == kind.id or not set(other.topics).isdisjoint(kind.topics) for other in others
-    )
+    for other in others:
+        if other.id == kind.id or not set(other.topics).isdisjoint(kind.topics):
+            return False
+    return not any(map(demands.__contains__, kind.topics))
 
 
 def free_kinds(
     pool: Sequence[type[Kind]], chosen: Sequence[Kind], demands: Container[str], language: Language, rng: Random
 ) -> Iterator[type[Kind]]:
-    """The pool in random order, less what is not free. `chosen` may grow while this is iterated."""
-    return (
-        kind for kind in rng.sample(pool, len(pool)) if language in kind.languages and is_free(kind, chosen, demands)
-    )
+    """The pool in weighted random order, less what is not free. `chosen` may grow while this is iterated."""
+    order = sorted(pool, key=lambda kind: -(rng.random() ** (1 / kind.weight)))
+    return (kind for kind in order if language in kind.languages and is_free(kind, chosen, demands))
 
 
 def holds_with(kind: Kind, others: Iterable[Kind]) -> bool:

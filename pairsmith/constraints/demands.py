@@ -1,6 +1,9 @@
 """What a prompt already asks for, as far as code can tell. Nothing is added to a prompt on a topic that it raises."""
 
 import re
+from collections.abc import Container
+from functools import lru_cache
+from typing import Any
 
 from pairsmith.constraints.text import COMMON, is_spaced, tokens
 
@@ -55,14 +58,19 @@ _TOPICS = {
 }  # fmt: skip
 
 
-class Demands:
-    """`topic in Demands(prompt)`. A topic's pattern runs only when it is asked about."""
+@lru_cache(maxsize=4)  # The stages that work on one row ask the same questions.
+def demands_of(prompt: str) -> Container[str]:
+    return _Demands(prompt)
+
+
+class _Demands:
+    """A topic's pattern runs only when it is asked about."""
 
     def __init__(self, prompt: str) -> None:
         self._prompt = prompt.lower()
         self._found: dict[str, bool] = {}
 
-    def __contains__(self, topic: str) -> bool:
+    def __contains__(self, topic: Any) -> bool:
         if topic not in self._found:
             self._found[topic] = self._raises(topic)
         return self._found[topic]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, ClassVar, Self
@@ -23,15 +23,20 @@ KINDS: dict[str, type["Kind"]] = {}
 
 @dataclass(frozen=True)
 class Hints:
-    """What a kind may look at when it proposes arguments. Before any response exists, `responses` is empty."""
+    """What a kind may look at when it proposes arguments. Before any response exists, there is only the prompt."""
 
     rng: Random
     prompt: str = ""
     language: Language = "en"
-    responses: Sequence[str] = ()
+    meets: Sequence[str] = ()
+    breaks: Sequence[str] = ()
 
-    def shuffled(self, items: Sequence[Any]) -> list[Any]:
-        return self.rng.sample(items, len(items))
+    @property
+    def responses(self) -> tuple[str, ...]:
+        return (*self.meets, *self.breaks)
+
+    def shuffled(self, items: Iterable[Any]) -> list[Any]:
+        return sorted(items, key=lambda _: self.rng.random())  # Quicker than `rng.sample`.
 
 
 class Kind(BaseModel):
@@ -49,6 +54,8 @@ class Kind(BaseModel):
     languages: ClassVar[tuple[Language, ...]] = ("en", "zh")
     # Whether a text fails whenever a part of it does.
     prohibits: ClassVar[bool] = False
+    # How often it is drawn for a new prompt, which follows how often people ask for such a thing.
+    weight: ClassVar[float] = 1
     ifeval: ClassVar[bool] = False
 
     @classmethod
@@ -72,15 +79,18 @@ class Kind(BaseModel):
 
     def label(self, text: str) -> bool | None:
         """The result of `check`, or None where a reader might dispute it. Only these results become labels."""
-        if self.languages == ("en",) and not is_spaced(text):
-            return None
-        if self.languages == ("zh",) and language_of(text) != "zh":
-            return None
-        return self.check(text) if self.is_clear(text) else None
+        return self.check(text) if self._is_beyond_dispute(text) else None
+
+    def _is_beyond_dispute(self, text: str) -> bool:
+        if self.languages == ("en",):
+            return is_spaced(text) and self.is_clear(text)
+        return (self.languages != ("zh",) or language_of(text) == "zh") and self.is_clear(text)
 
     def slots(self, language: Language) -> dict[str, object]:
         """The arguments as a wording shows them."""
-        return {name: _quoted(value, language) if isinstance(value, tuple) else value for name, value in self}
+        return {
+            name: _quoted(value, language) if isinstance(value, tuple) else value for name, value in vars(self).items()
+        }
 
     def descriptions(self, language: Language) -> list[str]:
         slots = self.slots(language)
@@ -95,6 +105,11 @@ class Kind(BaseModel):
         args = json.dumps(self.model_dump(by_alias=True), ensure_ascii=False)
         type_ = DIMENSIONS[self.dimension].type
         return Constraint(text=text, type=type_, dimension=self.dimension, kind=self.id, args=args)
+
+    @classmethod
+    def suits(cls, hints: Hints) -> bool:
+        """Whether anyone would ask this of such a request. Not consulted where a response meets it unasked."""
+        return True
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
@@ -112,10 +127,12 @@ class Kind(BaseModel):
         language: Language = "en",
     ) -> Self | None:
         """An instance that every text of `meets` meets and every text of `breaks` breaks, if there is one."""
-        if language not in cls.languages:
+        hints = Hints(rng, prompt, language, meets, breaks)
+        if language not in cls.languages or not (meets or cls.suits(hints)):
             return None
-        for candidate in cls.candidates(Hints(rng, prompt, language, (*meets, *breaks))):
-            if all(candidate.label(text) for text in meets) and all(candidate.label(text) is False for text in breaks):
+        for candidate in cls.candidates(hints):
+            fits = all(map(candidate.check, meets)) and not any(map(candidate.check, breaks))
+            if fits and all(map(candidate._is_beyond_dispute, (*meets, *breaks))):
                 return candidate
         return None
 

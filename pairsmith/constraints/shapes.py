@@ -36,13 +36,15 @@ class Counted(Kind):
     def span(self) -> Span:
         return self.number, math.inf
 
-    def check(self, text: str) -> bool:
+    def allows(self, count: int) -> bool:
         low, high = self.span()
-        return low <= self.count(text) <= high
+        return low <= count <= high
+
+    def check(self, text: str) -> bool:
+        return self.allows(self.count(text))
 
     def is_clear(self, text: str) -> bool:
-        low, high = self.span()
-        return all((low <= count <= high) == self.check(text) for count in self.other_counts(text))
+        return set(map(self.allows, self.other_counts(text))) <= {self.check(text)}
 
     def limits(self) -> dict[str, Span]:
         return {self.quantity: self.span()}
@@ -63,12 +65,15 @@ class Counted(Kind):
     def candidates(cls, hints: Hints) -> Iterator[Self]:
         for subject in cls.subjects(hints):
             counter = next(cls.with_number(cls.steps[-1], hints, subject))
-            near: set[int] = set()
-            for text in hints.responses:
-                place = bisect.bisect(cls.steps, counter.count(text))
-                near.update(cls.steps[max(0, place - 2) : place + 2])
+            met, broken = [counter.count(text) for text in hints.meets], [counter.count(text) for text in hints.breaks]
+            if set(met) & set(broken):
+                continue
+            places = [bisect.bisect(cls.steps, count) for count in met + broken]
+            near = {step for place in places for step in cls.steps[max(0, place - 2) : place + 2]}
             for number in hints.shuffled(sorted(near) or cls.typical):
-                yield from cls.with_number(number, hints, subject)
+                for candidate in cls.with_number(number, hints, subject):
+                    if all(map(candidate.allows, met)) and not any(map(candidate.allows, broken)):
+                        yield candidate
 
 
 class Exactly(Counted):

@@ -24,11 +24,14 @@ def _loops(text: str) -> bool:
     )
 
 
+def _parrots(text: str, constraints: Sequence[Constraint]) -> bool:
+    """Whether it says a constraint back in place of meeting it."""
+    said = " ".join(tokens(text))
+    return any(len(rule := " ".join(tokens(constraint.text))) > 15 and rule in said for constraint in constraints)
+
+
 def _echoes(text: str, prompt: str, constraints: Sequence[Constraint]) -> bool:
     said = " ".join(tokens(text))
-    rules = [" ".join(tokens(constraint.text)) for constraint in constraints]
-    if any(len(rule) > 15 and rule in said for rule in rules):
-        return True
     # Quoting a passage of the prompt can be a fine answer. Saying the request back, or most of the prompt, is not.
     if said == " ".join(tokens(next(iter(lines(prompt)), ""))):
         return True
@@ -44,6 +47,8 @@ def says_nothing(response: str, prompt: str, constraints: Sequence[Constraint] =
         return "is empty"
     if _loops(response):
         return "loops"
+    if _parrots(response, constraints):
+        return "echoes the prompt"
     rest = re.sub(r"<<[^\n]*>>|\bp\.(?:p\.)?s\b", " ", response.lower())
     kinds = [kind for kind in map(kind_of, constraints) if kind]
     for kind in kinds:

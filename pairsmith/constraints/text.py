@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 
 import sentencex
@@ -45,7 +46,6 @@ def language_of(text: str) -> Language:
     return "zh" if is_chinese else "en"
 
 
-@cached
 def is_spaced(text: str) -> bool:
     """Whether spaces part its words, so that IFEval's idea of a word fits."""
     return text.isascii() or not _UNSPACED.search(text)
@@ -56,7 +56,7 @@ def detect_language(text: str) -> str | None:
     """An ISO 639-1 code, or None for a text without letters."""
     import py3langid  # Loading its model takes a second.
 
-    return py3langid.classify(text[:2000].lower())[0] if _LETTER.search(text) else None
+    return py3langid.classify(text[:600].lower())[0] if _LETTER.search(text) else None
 
 
 @cached
@@ -77,12 +77,27 @@ def sentences(text: str) -> list[str]:
     return [part.strip() for part in sentencex.segment(language_of(text), text) if _LETTER.search(part)]
 
 
+@cached
 def paragraphs(text: str) -> list[str]:
     return [part for part in re.split(r"\n\s*\n", text) if part.strip()]
 
 
+@cached
 def lines(text: str) -> list[str]:
     return [line for line in text.splitlines() if line.strip()]
+
+
+def regrouped(text: str, count: int) -> list[str] | None:
+    """Plain prose as `count` runs of whole sentences, if it has enough of them."""
+    parts = sentences(text)
+    if (
+        len(parts) < count
+        or count < 1
+        or not all(line[0].isalpha() and line.rstrip()[-1] in ".!?。！？" for line in lines(text))
+    ):
+        return None
+    gap = "" if language_of(text) == "zh" else " "
+    return [gap.join(parts[len(parts) * run // count : len(parts) * (run + 1) // count]) for run in range(count)]
 
 
 @cached
@@ -97,16 +112,31 @@ def keywords(text: str) -> list[str]:
             if tag in ("n", "ns", "nz", "vn") and 2 <= len(word) <= 4 and word not in _COMMON_ZH and HAN.match(word)
         ]
     else:
-        found = [word for word in _CONTENT_WORD.findall(text[:1500]) if word.lower() not in COMMON]
+        found = [word for word in _CONTENT_WORD.findall(text[:1000]) if word.lower() not in COMMON]
         lower = set(found)
         found = [word.lower() if word.lower() in lower else word for word in found if not word.endswith(("ly", "ed"))]
     return [word for word, _ in Counter(found).most_common(12)]
 
 
+lowered = cached(str.lower)
+
+
+def _is_letter(char: str) -> bool:
+    return (char.isalnum() or char == "_") and not "\u3400" <= char <= "\u9fff"
+
+
 def occurrences(word: str, text: str, *, whole: bool) -> int:
     """How often a word occurs, ignoring case. Without spaces between words, every match is a whole one."""
-    word, text = word.lower(), text.lower()
-    count = text.count(word)
-    if count and whole and is_spaced(word):
-        return len(re.findall(rf"(?<![^\W\u3400-\u9fff]){re.escape(word)}(?![^\W\u3400-\u9fff])", text))
-    return count
+    word, text = word.lower(), lowered(text)
+    if not whole or not is_spaced(word):
+        return text.count(word)
+    return sum(not _is_letter(before) and not _is_letter(after) for before, after in _around(word, text))
+
+
+def _around(word: str, text: str) -> Iterator[tuple[str, str]]:
+    """The characters on either side of each match. A pattern for each word would cost more to compile than to run."""
+    at = text.find(word)
+    while at >= 0:
+        end = at + len(word)
+        yield text[max(at - 1, 0) : at], text[end : end + 1]
+        at = text.find(word, end)

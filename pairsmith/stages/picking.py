@@ -5,7 +5,7 @@ from functools import cache
 
 from pairsmith.constraints import KINDS, Hints, Kind, select_kinds
 from pairsmith.constraints.compose import free_kinds, holds_with
-from pairsmith.constraints.demands import Demands
+from pairsmith.constraints.demands import demands_of
 from pairsmith.pipeline.context import Context
 from pairsmith.schemas.base import Constraint, Language, Message, Split
 
@@ -21,11 +21,12 @@ class Picker:
         self.pool = _pool(tuple(kinds.only), tuple(kinds.hold_out), tuple(KINDS.values()))
         self.rng, self.language, self._split = context.rng, language, split
         self.prompt = "\n".join(turn.content for turn in reversed(prompt) if turn.role != "assistant")
-        self._demands = Demands(self.prompt)
+        self._demands = demands_of(self.prompt)
 
-    def free(self, beside: Sequence[Kind]) -> Iterator[type[Kind]]:
+    def free(self, beside: Sequence[Kind], *, with_arguments: bool = False) -> Iterator[type[Kind]]:
         """Kinds, in random order, that bear on nothing that the prompt or the other constraints do."""
-        return free_kinds(self.pool, beside, self._demands, self.language, self.rng)
+        pool = [kind for kind in self.pool if kind.__pydantic_fields__] if with_arguments else self.pool
+        return free_kinds(pool, beside, self._demands, self.language, self.rng)
 
     def derive(
         self, kind: type[Kind], beside: Sequence[Kind], meets: Sequence[str] = (), breaks: Sequence[str] = ()
@@ -37,8 +38,9 @@ class Picker:
         """One more constraint that can hold with the others, and that these responses meet and break."""
         return next(filter(None, (self.derive(kind, beside, meets, breaks) for kind in self.free(beside))), None)
 
-    def options(self, kind: type[Kind], responses: Sequence[str] = ()) -> Iterator[Kind]:
-        return kind.candidates(Hints(self.rng, self.prompt, self.language, responses))
+    def options(self, kind: type[Kind], breaks: Sequence[str] = ()) -> Iterator[Kind]:
+        hints = Hints(self.rng, self.prompt, self.language, breaks=breaks)
+        return kind.candidates(hints) if kind.suits(hints) else iter(())
 
     def worded(self, kind: Kind) -> Constraint:
         return kind.constraint(kind.describe(self.rng, self.language, self._split))

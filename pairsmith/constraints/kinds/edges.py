@@ -24,6 +24,7 @@ _TITLE = re.compile(r"<<[^\n]+>>")
 
 class StartPhrase(Kind):
     id = "startend:start_phrase"
+    weight = 1.5
     dimension, topics = "template", ("start",)
     wordings = {
         "en": (
@@ -63,6 +64,7 @@ class StartPhrase(Kind):
 
 class EndPhrase(Kind):
     id = "startend:end_checker"
+    weight = 1.5
     dimension, topics, ifeval = "template", ("end",), True
     wordings = {
         "en": (
@@ -104,6 +106,7 @@ class EndPhrase(Kind):
 
 class EndQuestion(Kind):
     id = "startend:end_question"
+    weight = 0.5
     dimension, topics = "linguistic", ("end", "marks")
     wordings = {
         "en": (
@@ -156,10 +159,11 @@ class Quotation(Kind):
 
 class Title(Kind):
     id = "detectable_format:title"
+    weight = 1.5
     dimension, topics, ifeval = "hierarchy", ("title", "start"), True
     wordings = {
         "en": (
-            "Give your answer a title inside double angle brackets, like <<this>>.",
+            "Give your answer a title inside double angle brackets.",
             "Include a title, written between << and >>.",
             "Add a title and mark it with double angle brackets (<< >>).",
         ),
@@ -175,7 +179,7 @@ class Title(Kind):
 
     def is_clear(self, text: str) -> bool:
         real = any(
-            _TITLE.fullmatch(line.strip(" #*")) and tokens(line) not in (["this"], ["标题"]) for line in lines(text)
+            _TITLE.fullmatch(line.strip(" #*")) and tokens(line) not in (["title"], ["标题"]) for line in lines(text)
         )
         return real == self.check(text)
 
@@ -219,6 +223,18 @@ class Postscript(Kind):
         return self.check(text) == bool(
             re.search(rf"\w.*\n\W*{self._pattern()}\W*\w[^\n]*\W*\Z", text[-600:].lower(), re.S)
         )
+
+    def edit(self, text: str) -> str | None:
+        """The last sentence of a closing paragraph becomes the postscript."""
+        parts = sentences(text)
+        if (
+            len(parts) < 3
+            or not parts[-1][0].isalpha()
+            or not lines(text)[-1][0].isalpha()
+            or not text.endswith(parts[-1])
+        ):
+            return None
+        return f"{text.removesuffix(parts[-1]).rstrip()}\n\n{self.postscript_marker} {parts[-1]}"
 
     def literals(self) -> tuple[str, ...]:
         return () if "." in self.postscript_marker else (self.postscript_marker,)

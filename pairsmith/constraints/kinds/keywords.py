@@ -39,6 +39,7 @@ def _is_clearly_in_or_out(word: str, text: str) -> bool:
 
 class Keywords(Kind):
     id = "keywords:existence"
+    weight = 1.5
     dimension, topics, ifeval = "inclusion", ("keywords",), True
     wordings = {
         "en": (
@@ -78,6 +79,7 @@ class Keywords(Kind):
 
 class ForbiddenWords(Kind):
     id = "keywords:forbidden_words"
+    weight = 1.5
     dimension, topics, languages, prohibits, ifeval = "exclusion", ("forbidden words",), ("en",), True, True
     wordings = {
         "en": (
@@ -120,6 +122,7 @@ class ChineseForbiddenWords(ForbiddenWords):
 
 class KeywordFrequency(Bounded):
     id = "keywords:frequency"
+    weight = 0.5
     dimension, topics, ifeval = "inclusion", ("keywords",), True
     steps = (2, 3, 4, 5, 6)
     wordings = {
@@ -159,6 +162,7 @@ class KeywordFrequency(Bounded):
 
 class KeywordOrder(Kind):
     id = "keywords:order"
+    weight = 0.3
     dimension, topics = "inclusion", ("keywords",)
     wordings = {
         "en": (
@@ -200,6 +204,7 @@ class KeywordOrder(Kind):
 
 class LetterFrequency(Bounded):
     id = "keywords:letter_frequency"
+    weight = 0.1
     dimension, topics, languages, ifeval = "text_pattern", ("letters",), ("en",), True
     steps, typical = (2, 3, 4, 5, 6, 8, 10), (3, 4, 5)
     wordings = {

@@ -124,6 +124,7 @@ class Uppercase(Kind):
 
 class CapitalWords(Bounded):
     id = "change_case:capital_word_frequency"
+    weight = 0.3
     dimension, topics, languages, ifeval = "text_pattern", ("case",), ("en",), True
     quantity, steps, typical = "capital words", (1, 2, 3, 4, 5, 8, 10), (2, 3, 5)
     wordings = {
@@ -166,6 +167,7 @@ class NoFirstPerson(Forbids):
 
 class SecondPerson(Requires):
     id = "style:second_person"
+    weight = 0.5
     dimension, topics = "linguistic", ("person",)
     pattern = re.compile(r"(?i)\byou(?:rs?|rself)?\b|(?<!迷)[你您]")
     wordings = {

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from pairsmith.constraints.kind import SOME, Hints, Kind, Span
 from pairsmith.constraints.shapes import Counted, Exactly
-from pairsmith.constraints.text import lines, paragraphs, sentences, tokens
+from pairsmith.constraints.text import lines, paragraphs, regrouped, tokens
 
 _WHOLE = ("layout", "length", "start", "end", "title")
 _VERDICTS = ("My answer is yes.", "My answer is no.", "My answer is maybe.")
@@ -23,6 +23,7 @@ def _parts(text: str, divider: str) -> list[str] | None:
 
 class DividedParagraphs(Exactly):
     id = "length_constraints:number_paragraphs"
+    weight = 0.5
     dimension, topics, ifeval = "numerical", ("layout", "length", "emphasis"), True
     quantity, steps = "divided paragraphs", (2, 3, 4, 5)
     wordings = {
@@ -47,12 +48,13 @@ class DividedParagraphs(Exactly):
         return dividers + 1, len([part for part in paragraphs(text) if part.strip() != "***"]) if dividers else 1
 
     def edit(self, text: str) -> str | None:
-        parts = paragraphs(text) if len(lines(text)) > 1 else sentences(text)
-        return "\n\n***\n\n".join(parts) if len(parts) == self.number else None
+        parts = paragraphs(text) if len(paragraphs(text)) == self.number else regrouped(text, self.number)
+        return "\n\n***\n\n".join(parts) if parts else None
 
 
 class ParagraphFirstWord(Kind):
     id = "length_constraints:nth_paragraph_first_word"
+    weight = 0.2
     dimension, topics, languages, ifeval = "template", ("layout", "length", "start"), ("en",), True
     wordings = {
         "en": (
@@ -104,6 +106,7 @@ class ParagraphFirstWord(Kind):
 
 class Sections(Counted):
     id = "detectable_format:multiple_sections"
+    weight = 0.3
     dimension, topics, ifeval = "hierarchy", ("layout", "length", "numbers", "case"), True
     steps = (2, 3, 4, 5)
     wordings = {
@@ -161,9 +164,13 @@ class Json(Kind):
     def is_clear(self, text: str) -> bool:
         return not self.check(text) or "{" in text or "[" in text  # A bare number is JSON only to a parser.
 
+    def edit(self, text: str) -> str | None:
+        return None if "{" in text or "`" in text else json.dumps({"answer": text}, ensure_ascii=False)
+
 
 class TwoResponses(Kind):
     id = "combination:two_responses"
+    weight = 0.2
     dimension, topics, ifeval = "template", (*_WHOLE, "emphasis"), True
     wordings = {
         "en": (

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pairsmith.constraints.kind import Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded
-from pairsmith.constraints.text import HAN, cached, lines, paragraphs, sentences, word_counts
+from pairsmith.constraints.text import HAN, cached, lines, paragraphs, regrouped, sentences, word_counts
 
 _ROUND = (20, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300, 350, 400, 500, 600, 800, 1000)
 _FEW = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30)
@@ -26,6 +26,7 @@ def _full_stops(text: str) -> int:
 
 class Words(Bounded):
     id = "length_constraints:number_words"
+    weight = 1.5
     dimension, topics, languages, ifeval = "numerical", ("length",), ("en",), True
     quantity, steps, typical = "words", _ROUND, (50, 60, 80, 100, 150, 200)
     wordings = {
@@ -176,9 +177,14 @@ class Paragraphs(Bounded):
         prose = [part for part in paragraphs(text) if len(part) > 40 and not re.match(r"\s*([-*#`|]|\d+[.、)])", part)]
         return len(lines(text)), len(prose)
 
+    def edit(self, text: str) -> str | None:
+        parts = regrouped(text, self.number if self.relation == "at least" else self.number - 1)
+        return "\n\n".join(parts) if parts else None
+
 
 class Lines(Bounded):
     id = "length:lines"
+    weight = 0.3
     dimension, topics = "numerical", ("length", "layout")
     quantity, steps, typical = "lines", _FEW[1:], (3, 4, 5, 8)
     wordings = {

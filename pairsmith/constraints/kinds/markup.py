@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from pairsmith.constraints.kind import SOME, Span
+from pairsmith.constraints.kind import SOME, Hints, Span
 from pairsmith.constraints.shapes import Counted, Exactly, Forbids, Requires
-from pairsmith.constraints.text import keywords, lines, sentences
+from pairsmith.constraints.text import keywords, regrouped
 
 _BULLET = re.compile(r"^[ \t]*[-*•+·] +\S", re.M)
 _NUMBERED = re.compile(r"^[ \t]*\d{1,2}(?:[.)] +|[.、](?=[\u3400-\u9fff]))\S", re.M)
@@ -21,11 +21,6 @@ _HEADING = re.compile(r"^#{1,6} +\S", re.M)
 def _prose(text: str) -> str:
     """The text outside code blocks, where `#` and `*` mean other things."""
     return "\n".join(text.split("```")[::2])
-
-
-def _as_items(text: str, count: int) -> list[str] | None:
-    """The sentences of a plain paragraph, if there are just as many as the list needs."""
-    return sentences(text) if len(lines(text)) == 1 and len(sentences(text)) == count else None
 
 
 def _emphasise(text: str, count: int, mark: str) -> str | None:
@@ -62,7 +57,7 @@ class Bullets(Exactly):
         return bullets, bullets or len(_NUMBERED.findall(text))
 
     def edit(self, text: str) -> str | None:
-        items = _as_items(text, self.number)
+        items = regrouped(text, self.number)
         return "\n".join(f"* {item}" for item in items) if items else None
 
 
@@ -91,7 +86,7 @@ class NumberedList(Exactly):
         return len(_ANY_NUMBERING.findall(text)), max(map(int, runs), default=0)  # Two lists are not one.
 
     def edit(self, text: str) -> str | None:
-        items = _as_items(text, self.number)
+        items = regrouped(text, self.number)
         return "\n".join(f"{place}. {item}" for place, item in enumerate(items, 1)) if items else None
 
 
@@ -168,6 +163,7 @@ class Bold(Counted):
 
 class Headings(Counted):
     id = "format:headings"
+    weight = 0.5
     dimension, topics = "hierarchy", ("layout", "title", "length")
     quantity, steps = "headings", (1, 2, 3, 4)
     wordings = {
@@ -192,6 +188,7 @@ class Headings(Counted):
 
 class Table(Requires):
     id = "format:table"
+    weight = 0.4
     dimension, topics, quantities = "output_format", ("layout", "length"), ("tables",)
     pattern = re.compile(r"\|[^\n]*\n[ |:]*-{2,}[ :]*\|[-| :]*\n[^\n]*\|")
     lookalike = re.compile(r"\|[^\n]*\n[^\n]*\|")
@@ -223,6 +220,12 @@ class CodeBlock(Requires):
         ),
     }
 
+    @classmethod
+    def suits(cls, hints: Hints) -> bool:
+        return bool(
+            re.search(r"(?i)\b(?:code|script|function|command|python|sql)\b|代码|脚本|函数|命令", hints.prompt[:300])
+        )
+
 
 class NoMarkdown(Forbids):
     id = "format:no_markdown"
@@ -242,6 +245,9 @@ class NoMarkdown(Forbids):
             "请勿用Markdown来强调文字、加标题或围代码。",
         ),
     }
+
+    def edit(self, text: str) -> str | None:
+        return None if "`" in text else re.sub(r"(?m)\*\*|^#{1,6} +", "", text)
 
 
 class Placeholders(Counted):
@@ -268,9 +274,16 @@ class Placeholders(Counted):
     def other_counts(self, text: str) -> Iterable[int]:
         return (len(re.findall(r"(?<![A-Za-z\]])\[[^\W\d][\w '’]+\](?![(\[:])", _prose(text))),)
 
+    @classmethod
+    def suits(cls, hints: Hints) -> bool:
+        return bool(
+            re.search(r"(?i)\b(?:write|draft|template|letter|email|invitation)\b|写|模板|邮件|邀请", hints.prompt[:300])
+        )
+
 
 class Citations(Counted):
     id = "format:citations"
+    weight = 0.2
     dimension, topics = "citation", ("brackets", "numbers")
     quantity, steps, typical = "citations", (1, 2, 3), (1, 2)
     wordings = {

@@ -79,6 +79,7 @@ class AvoidMark(Kind):
 
 class MarkCount(Bounded):
     id = "punctuation:mark_count"
+    weight = 0.3
     dimension, topics = "text_pattern", ("marks",)
     steps, typical = (1, 2, 3, 4), (1, 2)
     wordings = {
@@ -111,6 +112,7 @@ class MarkCount(Bounded):
 
 class Emoji(Counted):
     id = "punctuation:emoji"
+    weight = 0.3
     dimension, topics = "text_pattern", ("emoji",)
     quantity, steps, typical = "emoji", (1, 2, 3), (1, 2)
     wordings = {

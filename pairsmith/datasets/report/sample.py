@@ -11,9 +11,6 @@ CHART_ROWS = 2000
 _MOST_BYTES = 3_500_000
 _MOST_ROWS = 200
 _MOST_CHARACTERS, _MOST_ITEMS = 4000, 80
-_UNSAFE_IN_SCRIPT = str.maketrans(
-    {"<": "\\u003c", ">": "\\u003e", "&": "\\u0026", "\u2028": "\\u2028", "\u2029": "\\u2029"}
-)
 
 
 def _shortened(value: Any) -> Any:
@@ -40,7 +37,7 @@ def embedded_rows(built: Built) -> str:
     for place, (name, rows) in enumerate(tables):
         share = room // (len(tables) - place)
         for row in rows:
-            entry = json.dumps([name, _shortened(row)], ensure_ascii=False).translate(_UNSAFE_IN_SCRIPT)
+            entry = json.dumps([name, _shortened(row)], ensure_ascii=False).replace("<", "\\u003c")
             if (size := len(entry.encode()) + 1) <= share:
                 entries.append(entry)
                 share, room = share - size, room - size

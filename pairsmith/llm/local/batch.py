@@ -1,5 +1,6 @@
 """The keys and values of the rows being decoded, which rows can leave and join between steps."""
 
+import itertools
 from typing import Any
 
 import torch
@@ -32,23 +33,44 @@ AttentionMaskInterface.register(GROUPED_SDPA, sdpa_mask)
 class RoomyLayer(DynamicLayer):
     """Keeps room for more tokens, where DynamicLayer copies itself whole for each one."""
 
-    def hold(self, keys: torch.Tensor, values: torch.Tensor) -> None:
-        self._store = pad(keys, (0, 0, 0, _ROOM)), pad(values, (0, 0, 0, _ROOM))
-        self.keys, self.values = (store[:, :, : keys.shape[2]] for store in self._store)
-        self.device, self.is_initialized = keys.device, True
+    def hold(self, keys: list[torch.Tensor], values: list[torch.Tensor]) -> None:
+        """Take in several batches' rows, aligned on the right."""
+        width = max(part.shape[2] for part in keys)
+        self._store = _stacked(keys, width), _stacked(values, width)
+        self.device, self.is_initialized = keys[0].device, True
+        self._show(width)
+
+    def _show(self, width: int) -> None:
+        self.keys, self.values = (store[:, :, :width] for store in self._store)
 
     def update(
         self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any
     ) -> tuple[torch.Tensor, torch.Tensor]:
         if not self.is_initialized:
-            self.hold(keys, values)
+            self.hold([keys], [values])
             return keys, values
-        length = self.keys.shape[2]
-        if length == self._store[0].shape[2]:
-            self.hold(self.keys, self.values)
-        self._store[0][:, :, length : length + 1], self._store[1][:, :, length : length + 1] = keys, values
-        self.keys, self.values = (store[:, :, : length + 1] for store in self._store)
+        width = self.keys.shape[2]
+        if width == self._store[0].shape[2]:
+            self.hold([self.keys], [self.values])
+        self._store[0][:, :, width : width + 1], self._store[1][:, :, width : width + 1] = keys, values
+        self._show(width + 1)
         return self.keys, self.values
+
+    def keep(self, rows: list[int], width: int) -> None:
+        """Only rows that change place are copied; the rest is a narrower view."""
+        for store, (place, row) in itertools.product(self._store, enumerate(rows)):
+            if place != row:
+                store[place] = store[row]
+        keys, values = (store[: len(rows), :, self.keys.shape[2] - width :] for store in self._store)
+        self._store = keys, values
+        self._show(width)
+
+
+def _stacked(parts: list[torch.Tensor], width: int) -> torch.Tensor:
+    store = parts[0].new_zeros(sum(map(len, parts)), parts[0].shape[1], width + _ROOM, parts[0].shape[3])
+    for rows, part in zip(store.split([len(part) for part in parts]), parts, strict=True):
+        rows[:, :, width - part.shape[2] : width] = part
+    return store
 
 
 def has_plain_cache(config: Any) -> bool:
@@ -77,24 +99,23 @@ class Batch:
         self._mask = pad(self._mask, (0, 1), value=1)
         self._forward(torch.tensor(tokens, device=self._mask.device)[:, None])
 
-    def keep(self, rows: list[int]) -> None:
+    def keep(self, going: list[int]) -> list[int]:
+        """Drop the other rows. The last rows fill the gaps, and the new order is returned."""
+        rows = [row if row in going else going.pop() for row in range(len(going))]
         index = torch.tensor(rows, device=self._mask.device)
         self._mask = self._mask[index]
-        if not self._plain:
-            return self._cache.reorder_cache(index)
-        width = int(self._mask.sum(1).max())
-        self._mask = self._mask[:, -width:]
-        for layer in self._cache.layers:
-            layer.hold(layer.keys[index, :, -width:], layer.values[index, :, -width:])
+        if self._plain:
+            self._mask = self._mask[:, -int(self._mask.sum(1).max()) :]
+            for layer in self._cache.layers:
+                layer.keep(rows, self._mask.shape[1])
+        else:
+            self._cache.reorder_cache(index)
+        return rows
 
     def join(self, others: list["Batch"]) -> None:
         batches = [self, *others]
         width = max(batch._mask.shape[1] for batch in batches)
-
-        def stacked(tensors: list[torch.Tensor]) -> torch.Tensor:
-            return torch.cat([pad(tensor, (0, 0, width - tensor.shape[2], 0)) for tensor in tensors])
-
         for layers in zip(*(batch._cache.layers for batch in batches), strict=True):
-            layers[0].hold(stacked([layer.keys for layer in layers]), stacked([layer.values for layer in layers]))
+            layers[0].hold([layer.keys for layer in layers], [layer.values for layer in layers])
         self._mask = torch.cat([pad(batch._mask, (width - batch._mask.shape[1], 0)) for batch in batches])
         self.logits = torch.cat([batch.logits for batch in batches])

@@ -109,7 +109,7 @@ class Engine:
             job.output.append(_sample(logits, job))
         going = [row for row, job in enumerate(self._live) if not self._finish(job)]
         if going and len(going) < len(self._live):
-            self._batch.keep(going)
+            going = self._batch.keep(going)
         self._live = [self._live[row] for row in going]
         if self._live:
             self._batch.advance([job.output[-1] for job in self._live])
@@ -118,7 +118,7 @@ class Engine:
 
     def _admit(self) -> None:
         # Joining copies the cache, so it waits for a few steps' worth of newcomers.
-        if not self._waiting or (self._live and (not self._can_join or self._steps % 4)):
+        if not self._waiting or (self._live and (not self._can_join or self._steps % 8)):
             return
         chosen: list[Job] = []
         anchor = len((self._live or self._waiting)[0])

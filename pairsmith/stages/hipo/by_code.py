@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pairsmith.constraints import Hints, Kind
+from pairsmith.constraints import Kind
 from pairsmith.constraints.compose import holds_with, kinds_of
 from pairsmith.constraints.text import language_of
 from pairsmith.errors import Reject
@@ -52,7 +52,7 @@ def _opposites(picker: Picker, present: Sequence[Kind]) -> tuple[Kind, Kind]:
     free = list(picker.free(present))
     for kind in free:
         # A system prompt stands before any request, so its rule may not draw on the user's words.
-        rule = next(kind.candidates(Hints(picker.rng, language=picker.language)), None)
+        rule = kind.derive(picker.rng, language=picker.language)
         if rule is None or not holds_with(rule, present):
             continue
         for other in free:
