@@ -60,17 +60,23 @@ def within(estimate: Estimate, low: float, high: float) -> Estimate:
     return estimate.model_copy(update={"low": max(low, estimate.low), "high": min(high, estimate.high)})
 
 
+def _is_counted(name: str, result: Estimate) -> bool:
+    """Scores that happen to be all alike would get an interval of no width, so they take a share's, which is wider."""
+    is_flat = result.low is not None and result.high is not None and result.high - result.low < 1e-9
+    return METRICS[name].unit == "share" or (METRICS[name].unit == "score" and is_flat)
+
+
 def estimate(name: str, rows: Iterable[Sequence[Value]]) -> Estimate:
     """A metric over the values of each row."""
     measured = [values for row in rows if (values := [value for value in row if value is not None])]
     if not measured:
         return stats.mean([])
     result = pooled([sum(row) for row in measured], [len(row) for row in measured])
-    if METRICS[name].unit != "share":
+    if not _is_counted(name, result):
         return within(result, 0, 1) if METRICS[name].unit == "score" else result
     # Wilson's interval, on as many independent trials as would vary this much: between one a row and one a value.
     share, trials = result.value or 0.0, len(measured)
-    if result.high is not None and result.high > share:
+    if result.high is not None and result.high > share + 1e-9:
         worth = share * (1 - share) * (stats.Z_95 / (result.high - share)) ** 2
         trials = min(result.count, max(trials, math.floor(worth)))
     wilson = stats.proportion(share * trials, trials)
@@ -85,14 +91,15 @@ def difference(name: str, rows: Iterable[Sequence[tuple[float, float]]]) -> Esti
         return stats.mean([])
     totals, sizes = [sum(row) for row in changes], [len(row) for row in changes]
     result = pooled(totals, sizes)
-    if METRICS[name].unit == "share":
+    if _is_counted(name, result):
         # As in Agresti and Min's interval, half a row is added to each of the four outcomes. Without that, a few rows
         # with no flip would prove two models equal.
         count = sum(sizes) + 2
         centre = sum(totals) / count
         squares = sum((total - centre * size) ** 2 for total, size in zip(totals, sizes, strict=True))
         half = stats.Z_95 * math.sqrt(squares + 1 + 2 * centre**2) / count
-        result = result.model_copy(update={"low": centre - half, "high": centre + half})
+        value = result.value or 0.0
+        result = result.model_copy(update={"low": min(value, centre - half), "high": max(value, centre + half)})
     return result if METRICS[name].unit == "number" else within(result, -1, 1)
 
 

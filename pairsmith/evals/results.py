@@ -69,6 +69,8 @@ class Evaluation(BaseModel):
 
         header = ["metric", "value", "95% interval", "n"]
         parts = [f"{self.benchmark}: {self.model}, {self.rows:,} rows", tables.markdown(header, cells(self.metrics))]
+        if sides := self.groups.get("side"):
+            return "\n\n".join([parts[0], _side_by_side(sides)])
         for by, labels in self.groups.items():
             rows = [[label, *row] for label, table in labels.items() for row in cells(table)]
             if len(labels) > _MOST_LABELS_SHOWN or len(rows) > 3 * _MOST_LABELS_SHOWN:
@@ -76,6 +78,20 @@ class Evaluation(BaseModel):
             elif len(labels) > 1:
                 parts.append(tables.markdown([by, *header], rows))
         return "\n\n".join(parts)
+
+
+def _side_by_side(sides: dict[str, Table]) -> str:
+    rows = [
+        [
+            name,
+            *(tables.figure(name, sides[side][name].value) for side in ("reference", "model")),
+            tables.figure(name, change.value, signed=True),
+            tables.interval(name, change, signed=True),
+            f"{change.count:,}",
+        ]
+        for name, change in sides["difference"].items()
+    ]
+    return tables.markdown(["metric", "reference", "model", "difference", "95% interval", "n"], rows)
 
 
 def claim(out: Path, benchmark: str) -> None:

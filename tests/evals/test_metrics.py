@@ -21,6 +21,11 @@ def test_a_score_has_the_normal_interval_within_its_range():
     assert bounds(estimate("csr", [[0.6], [0.8], [1.0]])) == (0.8, 0.5737, 1.0, 3)
 
 
+def test_scores_that_are_all_alike_still_get_an_interval():
+    assert bounds(estimate("csr", [[1.0]] * 4)) == (1, 0.5101, 1, 4)
+    assert bounds(difference("csr", [[(0.5, 0.5)]] * 8)) == (0, -0.1960, 0.1960, 8)
+
+
 def test_constraints_that_stand_or_fall_together_count_as_one_trial():
     assert bounds(estimate("constraint_pass", [[True] * 5] * 8 + [[False] * 5] * 2)) == (0.8, 0.4902, 0.9433, 50)
 

@@ -153,6 +153,7 @@ def test_attention_sets_two_models_side_by_side(tmp_path, run, jsonl, models):
     moved = sides["model"]["sys_mass"].value - sides["reference"]["sys_mass"].value
     assert sides["difference"]["sys_mass"].value == pytest.approx(moved)
     assert moved != 0
+    assert f"{moved:+.4f}" in result.markdown()
     assert compare(tmp_path / "same", tmp_path / "out").metrics["sys_mass"].difference.value == pytest.approx(moved)
     assert (tmp_path / "out" / "attention.png").read_bytes().startswith(b"\x89PNG")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from pairsmith.constraints import Kind, make_kind
 from pairsmith.errors import Reject
@@ -15,7 +15,7 @@ from pairsmith.evals.settings import EvalSettings
 
 class Instructions(Layout):
     instruction_id_list: list[str] = Field(min_length=1)
-    arguments: list[dict[str, Any]] = Field(validation_alias="kwargs")
+    arguments: list[dict[str, Any]] = Field(validation_alias=AliasChoices("kwargs"))
 
     def kinds(self) -> list[Kind]:
         if len(self.arguments) != len(self.instruction_id_list):
