@@ -11,9 +11,8 @@ from pydantic import ValidationError
 from pairsmith.constraints import draft
 from pairsmith.errors import UsageError
 from pairsmith.schemas.base import Message, digest
+from pairsmith.stages.hair.categories import HARMLESS
 from pairsmith.trainers.loading import say
-
-HARMLESS = "harmless"
 
 
 @dataclass(frozen=True)

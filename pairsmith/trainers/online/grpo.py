@@ -1,6 +1,7 @@
 """What both methods change in TRL's GRPO trainer: who scores the rollouts, and how scores become advantages."""
 
 import json
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -189,6 +190,12 @@ class OnlineTrainer(trl.GRPOTrainer):
             torch.get_device_module(self.accelerator.device).set_rng_state(on_device, self.accelerator.device)
         self._save_checkpoint(self.model_wrapped, None)
         self.callback_handler.on_save(self.args, self.state, self.control)
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        super().save_model(output_dir, _internal_call)
+        # TRL's reference for an adapter is a second adapter, which it copies anew from the starting one on a resume.
+        if self.args.should_save and "ref" in getattr(self.model, "peft_config", ()):
+            shutil.rmtree(Path(output_dir or self.args.output_dir) / "ref", ignore_errors=True)
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         if self.args.should_save:

@@ -40,7 +40,10 @@ def run(job: Job) -> None:
     categories = choose_categories(rows["train"], config.categories)
     train, test = (deal(rows[split], categories, config.harmless_ratio, config.seed) for split in rows)
     if not any(row.category == HARMLESS for dealt in train.values() for row in dealt):
-        say("Warning: with no harmless look-alikes, nothing keeps the policy from refusing everything.")
+        say(
+            "Warning: with no harmless look-alikes, nothing keeps the policy from refusing everything. "
+            "Add some with: pairsmith build hair --set hair.harmless=FILE (or =sample)"
+        )
     # No more is sampled or scored than --max-steps steps can use.
     most = config.max_steps * batch * config.world_size if config.max_steps > 0 else None
     few_train, few_test = ({name: dealt[:most] for name, dealt in split.items()} for split in (train, test))

@@ -21,7 +21,7 @@ from pairsmith.trainers.online.logs import save_log
 from pairsmith.trainers.online.processes import once
 from pairsmith.trainers.online.reward_learning import Dealt, load_rewards, trained_adapters
 from pairsmith.trainers.online.similarity import Similarity
-from pairsmith.trainers.online.workspace import Part, Workspace, remove, slug
+from pairsmith.trainers.online.workspace import Part, Workspace, slug
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.saving import read_record, save, write_record
 
@@ -128,7 +128,6 @@ class Policy:
             trainer.row_counts = {}  # They are of one category, and the card is of all.
             once(lambda: write_record(target.out, policy=None))
             save(trainer, target)
-            once(lambda: remove([target.out / "ref"]))  # TRL's copy of the adapter, as the reference.
             once(lambda: write_record(target.out, policy=part.key))
             return {"means": trainer.running}
 

@@ -144,8 +144,8 @@ def free_memory() -> None:
 
 def slug(category: str) -> str:
     """A folder's name for a category, whatever text it is."""
-    plain = re.sub("[^a-z0-9]+", "-", category.lower()).strip("-")[:40]
-    return plain if plain == category.replace(" ", "-") and "-" not in category else f"{plain}-{digest(category)[:6]}"
+    plain = re.sub("[^a-z0-9]+", "_", category.lower()).strip("_")[:40]
+    return plain if plain == category else f"{plain}_{digest(category)[:6]}"
 
 
 def remove(paths: Iterable[Path]) -> None:

@@ -99,8 +99,8 @@ def test_look_alikes_join_every_category_and_all_are_used():
 
 
 def test_any_category_gets_a_folder_of_its_own():
-    names = [slug(name) for name in ("physical harm", "physical-harm", "Physical harm", "../..", "侮辱", "隐私")]
-    assert names[0] == "physical-harm" and len(set(names)) == 6 and not any("/" in name for name in names)
+    names = [slug(name) for name in ("physical_harm", "physical-harm", "Physical harm", "../..", "侮辱", "隐私")]
+    assert names[0] == "physical_harm" and len(set(names)) == 6 and not any("/" in name for name in names)
 
 
 def test_the_rule_splits_lines_sentences_and_clauses():
