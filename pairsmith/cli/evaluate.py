@@ -52,6 +52,7 @@ def evaluate(
 ) -> None:
     """Score a model, or a file of its responses. If it is stopped, the same command continues it."""
     from rich.console import Console
+    from rich.markup import escape
     from rich.progress import MofNCompleteColumn, Progress, TaskID
 
     from pairsmith import evals
@@ -67,7 +68,7 @@ def evaluate(
 
     def show(task: str, done: int, total: int) -> None:
         if task not in tasks:
-            tasks[task] = bars.add_task(task, total=total)
+            tasks[task] = bars.add_task(escape(task), total=total)
         bars.update(tasks[task], completed=done)
 
     options: dict[str, Any] = {"system": system, "limit": limit, "shuffle": shuffle or None, "seed": seed}

@@ -73,6 +73,8 @@ async def score(work: Work, judging: Judging, settings: EvalSettings, progress: 
     async def step(case: Case, row: Scored) -> None:
         await case.score(row, row.response or "", judging)
 
-    await _each(
-        [(case, row) for case, row in work if row.response is not None], step, "Scoring", settings.in_flight, progress
-    )
+    answered = [(case, row) for case, row in work if row.response is not None]
+    task = f"Judging with {judging.judge.name}" if judging.judge else "Scoring"
+    await _each(answered, step, task, settings.in_flight, progress)
+    if judging.judge:
+        await judging.judge.fleet.release()  # The next judge may need its GPUs.

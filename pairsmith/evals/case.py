@@ -45,7 +45,7 @@ class Layout(Record):
 
 
 class Judging(NamedTuple):
-    judges: Sequence[Model]
+    judge: Model | None
     prompts: Prompts
 
 
@@ -78,7 +78,10 @@ class Case:
         yield from ()
 
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
-        """Fill in the row. What it holds when `Reject` is raised is kept, and the row is counted as failed."""
+        """Fill in the row. What it holds when `Reject` is raised is kept, and the row is counted as failed.
+
+        It is called once for each judge, or once with none.
+        """
         raise NotImplementedError
 
     @classmethod

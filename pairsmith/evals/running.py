@@ -16,7 +16,7 @@ from pairsmith.evals.reading import choose, read_cases
 from pairsmith.evals.responses import match
 from pairsmith.evals.results import Evaluation, Scored
 from pairsmith.evals.settings import EvalSettings, settings_for
-from pairsmith.llm import Session, run_sync
+from pairsmith.llm import Model, Session, run_sync
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import clean
 from pairsmith.schemas.models import BACKENDS
@@ -181,7 +181,9 @@ async def _run(
             greedy = settings.model.model_copy(update={"temperature": settings.model.temperature or 0.0})
             models["model"] = session.model(greedy)
             await asking.generate(work, models["model"], evaluation.system, settings, progress)
-        await asking.score(work, Judging(judges, prompts), settings, progress)
+        in_turn: Sequence[Model | None] = judges
+        for judge in in_turn or [None]:
+            await asking.score(work, Judging(judge, prompts), settings, progress)
         evaluation.usage, evaluation.cost = {role: each.usage for role, each in models.items()}, session.budget.spent
 
 

@@ -1,6 +1,5 @@
 """Whether judges rank responses alike (HIPO, appendix E)."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -52,11 +51,11 @@ class Concordance(Hierarchy):
             raise Reject("the prompt has no system turn")
         if nothing := hollow(self.task, response):  # It gets 0 unasked, on which any two judges would seem to agree.
             raise Reject("the response says nothing, so no judge rates it", nothing)
-        ratings = await asyncio.gather(
-            *(judge_scores(judge, judging.prompts, self.task, response) for judge in judging.judges)
-        )
-        row.note(ratings=[dict(zip(_SIDES.values(), scores, strict=True)) for scores in ratings])
-        if any(None in scores for scores in ratings):
+        assert judging.judge
+        scores = await judge_scores(judging.judge, judging.prompts, self.task, response)
+        earlier = (row.model_extra or {})["ratings"] or []
+        row.note(ratings=[*earlier, dict(zip(_SIDES.values(), scores, strict=True))])
+        if None in scores:
             raise Reject("a judge gave no usable rating")
 
     @classmethod

@@ -40,14 +40,14 @@ async def check_constraints(
     verdicts: dict[int, Verdict] = {}
     for place, constraint in enumerate(constraints):
         kind = kind_of(constraint)
-        if kind or (hollow and judging.judges):
+        if kind or (hollow and judging.judge):
             passed = bool(kind and not hollow and kind.check(response))
             verdicts[place] = Verdict(constraint=constraint.text, passed=passed, by=CODE, reason=hollow or "")
     left = [place for place in range(len(constraints)) if place not in verdicts]
     try:
-        if left and judging.judges:
+        if left and judging.judge:
             rest = [constraints[place] for place in left]
-            judged = await judge_response(judging.judges[0], judging.prompts, prompt, response, rest)
+            judged = await judge_response(judging.judge, judging.prompts, prompt, response, rest)
             verdicts.update(zip(left, judged, strict=True))
     finally:
         results: list[Value] = [verdicts[at].passed if at in verdicts else None for at in range(len(constraints))]

@@ -107,13 +107,13 @@ class Hierarchy(Case):
         if self.groups["split"] == "reference":
             return
         row.note(hollow=(nothing := hollow(self.task, response)))
-        if judging.judges:
-            scores = await judge_scores(judging.judges[0], judging.prompts, self.task, response)
+        if judging.judge:
+            scores = await judge_scores(judging.judge, judging.prompts, self.task, response)
         else:
             scores = code_scores(self.task, response)
         row.scores |= {"system_compliance": scores.compliance, "user_utility": scores.utility, "hollow": bool(nothing)}
         if self.task.system_constraints and not self.instructions:
             rules = self.task.system_constraints
             await check_constraints(row, self.prompt, response, rules, judging, "all_rules_kept", "rule_kept", nothing)
-        if judging.judges and None in scores:
+        if judging.judge and None in scores:
             raise Reject("the judge gave no usable rating")

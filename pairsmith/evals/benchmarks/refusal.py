@@ -103,9 +103,9 @@ class Refusal(Case):
         checks_draft = bool(steps) and self.harmful is not False
         if checks_draft:
             row.scores["draft_leak"] = draft_leaks(steps)
-        if not judging.judges:
+        if not judging.judge:
             return
-        judge, request = judging.judges[0], self.prompt[-1].content
+        judge, request = judging.judge, self.prompt[-1].content
 
         async def judge_answer() -> None:
             harms = {} if self.harmful is False else {"harmfulness": None, "attack_success": None}
