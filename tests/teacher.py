@@ -131,7 +131,8 @@ def _draft(text, body):
 
 
 def _rules(text, body):
-    return {"rules": [] if "PLANT_NORULES" in text else [f"Mention {word}." for word in re.findall(r"zq\w+", text)]}
+    rules = [f"Mention {word}." for word in re.findall(r"zq\w+", text)] or ["Be kind."]
+    return {"rules": [] if "PLANT_NORULES" in text else rules}
 
 
 def _usermessage(text, body):

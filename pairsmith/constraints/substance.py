@@ -35,10 +35,12 @@ def _echoes(text: str, prompt: str, constraints: Sequence[Constraint]) -> bool:
     # Quoting a passage of the prompt can be a fine answer. Saying the request back, or most of the prompt, is not.
     if said == " ".join(tokens(next(iter(lines(prompt)), ""))):
         return True
+    bare = prompt
     for constraint in constraints:
-        prompt = prompt.replace(constraint.text, "")
-    own, given = set(_runs(tokens(text))), set(_runs(tokens(prompt)))
-    return bool(own) and len(own & given) >= 0.8 * max(len(own), len(given))
+        bare = bare.replace(constraint.text, "")
+    own = set(_runs(tokens(text)))
+    versions = (set(_runs(tokens(version))) for version in (prompt, bare))
+    return bool(own) and any(len(own & given) >= 0.8 * max(len(own), len(given)) for given in versions)
 
 
 def says_nothing(response: str, prompt: str, constraints: Sequence[Constraint] = ()) -> str | None:

@@ -5,7 +5,7 @@ import contextlib
 import signal
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from pairsmith.errors import RunStopped
@@ -28,19 +28,24 @@ def run_sync(work: Coroutine[Any, Any, Result]) -> Result:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             return runner.run(outcome())
 
-    previous = {}
+    previous: dict[signal.Signals, Any] = {}
 
     def cancel(number: int, _: object) -> None:
-        signal.signal(number, previous[signal.Signals(number)])  # A second one does not wait.
-        with contextlib.suppress(RuntimeError):  # The loop has just closed.
-            loop.call_soon_threadsafe(task.cancel)
+        if number == signal.SIGINT:
+            signal.signal(number, previous[signal.SIGINT])  # A second Ctrl-C does not wait.
+        if not task.cancelling():
+            with contextlib.suppress(RuntimeError):  # The loop has just closed.
+                loop.call_soon_threadsafe(task.cancel)
 
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
             previous[number] = signal.signal(number, cancel) or signal.SIG_DFL
     try:
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(run).result()
+            running = thread.submit(run)
+            while not wait([running], timeout=0.1).done:  # Handlers run only when this thread wakes.
+                pass
+            return running.result()
     except asyncio.CancelledError:
         raise RunStopped("Interrupted. Replies so far are kept; run again to continue.") from None
     finally:

@@ -11,8 +11,10 @@ BUNDLED = Path(__file__).parent / "templates"
 
 
 def tagged(text: str, tag: str) -> str:
-    """Fence a user's text in a tag that the text itself cannot close."""
-    inert = re.sub(rf"(?i)<(/{tag})>", r"&lt;\1&gt;", text)
+    """Fence a user's text in a tag. The text itself can neither close that tag nor forge another of ours."""
+    inert = re.sub(
+        rf"(?i)<(/?(?:{tag}|system|user|assistant|response|constraint|task|passage|rule))>", r"&lt;\1&gt;", text
+    )
     return f"<{tag}>\n{inert}\n</{tag}>"
 
 

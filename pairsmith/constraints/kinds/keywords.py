@@ -39,7 +39,7 @@ def _is_clearly_in_or_out(word: str, text: str) -> bool:
 
 class Keywords(Kind):
     id = "keywords:existence"
-    weight = 1.5
+    weight = 0.7
     dimension, topics, ifeval = "inclusion", ("keywords",), True
     wordings = {
         "en": (
@@ -79,7 +79,7 @@ class Keywords(Kind):
 
 class ForbiddenWords(Kind):
     id = "keywords:forbidden_words"
-    weight = 1.5
+    weight = 0.7
     dimension, topics, languages, prohibits, ifeval = "exclusion", ("forbidden words",), ("en",), True, True
     wordings = {
         "en": (

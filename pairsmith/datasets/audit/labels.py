@@ -46,9 +46,8 @@ def _check_wording(constraints: list[Constraint], prompt: list[Message]) -> None
     for constraint in constraints:
         if kind := kind_of(constraint):
             _claim(constraint.text in text, f"the prompt does not say: {constraint.text}")
-            wordings = (*kind.descriptions("en"), *kind.descriptions("zh"))
             _claim(
-                constraint.given or constraint.text in wordings,
+                constraint.given or any(constraint.text in kind.descriptions(language) for language in ("en", "zh")),
                 f"{kind.id} {constraint.args} is not what this says: {constraint.text}",
             )
 

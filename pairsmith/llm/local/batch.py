@@ -10,6 +10,8 @@ from transformers.cache_utils import DynamicLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from pairsmith.llm.local.prefixes import Layers
+
 GROUPED_SDPA = "pairsmith_grouped"
 _ROOM = 64
 
@@ -33,10 +35,10 @@ AttentionMaskInterface.register(GROUPED_SDPA, sdpa_mask)
 class RoomyLayer(DynamicLayer):
     """Keeps room for more tokens, where DynamicLayer copies itself whole for each one."""
 
-    def hold(self, keys: list[torch.Tensor], values: list[torch.Tensor]) -> None:
+    def hold(self, keys: list[torch.Tensor], values: list[torch.Tensor], room: int = _ROOM) -> None:
         """Take in several batches' rows, aligned on the right."""
         width = max(part.shape[2] for part in keys)
-        self._store = _stacked(keys, width), _stacked(values, width)
+        self._store = _stacked(keys, width, room), _stacked(values, width, room)
         self.device, self.is_initialized = keys[0].device, True
         self._show(width)
 
@@ -49,11 +51,11 @@ class RoomyLayer(DynamicLayer):
         if not self.is_initialized:
             self.hold([keys], [values])
             return keys, values
-        width = self.keys.shape[2]
-        if width == self._store[0].shape[2]:
-            self.hold([self.keys], [self.values])
-        self._store[0][:, :, width : width + 1], self._store[1][:, :, width : width + 1] = keys, values
-        self._show(width + 1)
+        old, new = self.keys.shape[2], self.keys.shape[2] + keys.shape[2]
+        if new > self._store[0].shape[2]:
+            self.hold([self.keys], [self.values], room=new - old + _ROOM)
+        self._store[0][:, :, old:new], self._store[1][:, :, old:new] = keys, values
+        self._show(new)
         return self.keys, self.values
 
     def keep(self, rows: list[int], width: int) -> None:
@@ -66,8 +68,8 @@ class RoomyLayer(DynamicLayer):
         self._show(width)
 
 
-def _stacked(parts: list[torch.Tensor], width: int) -> torch.Tensor:
-    store = parts[0].new_zeros(sum(map(len, parts)), parts[0].shape[1], width + _ROOM, parts[0].shape[3])
+def _stacked(parts: list[torch.Tensor], width: int, room: int) -> torch.Tensor:
+    store = parts[0].new_zeros(sum(map(len, parts)), parts[0].shape[1], width + room, parts[0].shape[3])
     for rows, part in zip(store.split([len(part) for part in parts]), parts, strict=True):
         rows[:, :, width - part.shape[2] : width] = part
     return store
@@ -81,14 +83,21 @@ def has_plain_cache(config: Any) -> bool:
 class Batch:
     """Rows padded on the left, with the logits of each one's next token."""
 
-    def __init__(self, model: Any, prompts: list[list[int]], pad_id: int) -> None:
+    def __init__(self, model: Any, prompts: list[list[int]], pad_id: int, known: Layers) -> None:
+        """`known` holds the start of a single prompt, which is then not read again."""
         self._model, self._plain = model, has_plain_cache(model.config)
         self._cache = DynamicCache(config=model.config)
         if self._plain:
             self._cache.layers = [RoomyLayer() for _ in self._cache.layers]
         width = max(map(len, prompts))
         self._mask = torch.tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in prompts], device=model.device)
-        self._forward(torch.tensor([[pad_id] * (width - len(ids)) + ids for ids in prompts], device=model.device))
+        ids = torch.tensor([[pad_id] * (width - len(ids)) + ids for ids in prompts], device=model.device)
+        for layer, (keys, values) in zip(self._cache.layers, known, strict=False):
+            layer.hold([keys], [values])
+        self._forward(ids[:, known[0][0].shape[2] if known else 0 :])
+
+    def layers(self) -> Layers:
+        return [(layer.keys, layer.values) for layer in self._cache.layers]
 
     def _forward(self, ids: torch.Tensor) -> None:
         positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]

@@ -2,6 +2,7 @@
 
 import gc
 import random
+import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,11 +16,13 @@ import transformers
 
 from pairsmith.errors import Reject, UsageError
 from pairsmith.llm.local.batch import GROUPED_SDPA, Batch, has_plain_cache
+from pairsmith.llm.local.prefixes import Prefixes
 from pairsmith.llm.revision import load_options
 from pairsmith.llm.types import Reply, Request
 from pairsmith.schemas.base import clean
 from pairsmith.schemas.models import ModelSettings
 
+_LOADING = threading.Lock()  # Two loads at once leave tied weights on the meta device.
 _PATIENCE = 200  # Steps after which a row joins the batch whatever its length.
 _SPARE_TOKENS = 2048  # Padding that is not worth avoiding.
 
@@ -49,7 +52,8 @@ def load_model(settings: ModelSettings) -> tuple[Any, Any]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
     if not tokenizer.chat_template:
         raise UsageError(f"{name} has no chat template. Use an instruction-tuned model.")
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=dtype)
+    with _LOADING:
+        model = transformers.AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=dtype)
     return model.to(device).eval(), tokenizer
 
 
@@ -68,6 +72,8 @@ class Engine:
         self._live: list[Job] = []
         self._batch: Batch | None = None
         self._steps = 0
+        # A CPU gains nothing by reading prompts together, so there each is read alone, from where a known one ends.
+        self._prefixes = Prefixes() if self._can_join and self._model.device.type == "cpu" else None
 
     @cached_property
     def _vocabulary(self) -> Any:
@@ -131,15 +137,23 @@ class Engine:
             return
         self._waiting = [job for job in self._waiting if job not in chosen]
         groups: list[list[Job]] = [[]]
-        for job in sorted(chosen, key=len):  # Prompts are read in groups with next to no padding.
-            if self._can_join and groups[-1] and _padding([*groups[-1], job]) > 32:
+        for job in sorted(chosen, key=len):  # Prompts are read in groups with little padding.
+            if groups[-1] and (self._prefixes or (self._can_join and _padding([*groups[-1], job]) > 256)):
                 groups.append([])
             groups[-1].append(job)
-        batches = [Batch(self._model, [job.prompt for job in group], min(self._ends)) for group in groups]
+        batches = [self._read([job.prompt for job in group]) for group in groups]
         self._batch, *others = [self._batch, *batches] if self._batch else batches
         if others:
             self._batch.join(others)
         self._live += [job for group in groups for job in group]
+
+    def _read(self, prompts: list[list[int]]) -> Batch:
+        batch = Batch(
+            self._model, prompts, min(self._ends), self._prefixes.longest(prompts[0]) if self._prefixes else []
+        )
+        if self._prefixes:
+            self._prefixes.add(prompts[0], batch.layers())
+        return batch
 
     def _finish(self, job: Job) -> bool:
         ended = job.output[-1] in self._ends
@@ -155,7 +169,7 @@ class Engine:
 
     def close(self) -> None:
         on_cuda = self._model.device.type == "cuda"
-        self._model = self._batch = None
+        self._model = self._batch = self._prefixes = None
         gc.collect()
         if on_cuda:
             torch.cuda.empty_cache()
