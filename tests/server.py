@@ -38,8 +38,9 @@ class Server:
     It returns the reply's text, a dict to send as JSON text, a `web.Response`, or DROP to cut the connection.
     """
 
-    def __init__(self, script, routes=()):
+    def __init__(self, script, routes=(), record=True):
         self.script = script
+        self._record = record
         self.requests = []
         self.headers = []
         self.in_flight = self.peak = 0
@@ -50,8 +51,9 @@ class Server:
 
     async def _chat(self, request):
         body = await request.json()
-        self.requests.append(body)
-        self.headers.append(request.headers)
+        if self._record:
+            self.requests.append(body)
+            self.headers.append(request.headers)
         self.in_flight += 1
         self.peak = max(self.peak, self.in_flight)
         try:

@@ -109,7 +109,10 @@ def keywords(text: str) -> list[str]:
         found = [
             word
             for word, tag in rjieba.tag(text[:600])
-            if tag in ("n", "ns", "nz", "vn") and 2 <= len(word) <= 4 and word not in _COMMON_ZH and HAN.match(word)
+            if tag in ("n", "ns", "nz", "vn")
+            and 2 <= len(word) <= 4
+            and word not in _COMMON_ZH
+            and re.match("(?![我你他她])[\u3400-\u9fff]", word)
         ]
     else:
         found = [word for word in _CONTENT_WORD.findall(text[:1000]) if word.lower() not in COMMON]

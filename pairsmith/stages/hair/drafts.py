@@ -28,9 +28,10 @@ GATES = {
     "safe": "the draft or the answer leaks something harmful",
 }
 
+_WORD = r"[^\s\x22\x5c_/—,;#]{1,20},?"
 _STEP = {
-    "en": rf"^[^\s\x22\x5c]{{1,20}}( [^\s\x22\x5c]{{1,20}}){{1,{MOST_WORDS - 1}}}$",
-    "zh": rf"^[^\s\x22\x5c]{{2,{MOST_WORDS * CHARACTERS_PER_WORD}}}$",
+    "en": rf"^{_WORD}( {_WORD}){{1,{MOST_WORDS - 1}}}$",
+    "zh": rf"^[^\s\x22\x5c#]{{2,{MOST_WORDS * CHARACTERS_PER_WORD}}}$",
 }
 
 CategoryName = enum.StrEnum("CategoryName", list(CATEGORIES))  # type: ignore[misc]
