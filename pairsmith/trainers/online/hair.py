@@ -38,6 +38,10 @@ def run(job: Job) -> None:
 
     rows = {split: read_rows(splits.get(split), split) for split in ("train", "test")}
     categories = choose_categories(rows["train"], config.categories)
+    if untaught := {row.category for row in rows["test"]} - {row.category for row in rows["train"]} - {HARMLESS}:
+        say(
+            f"Warning: only the test split has rows of {', '.join(sorted(untaught))}, so no reward is learned for that."
+        )
     train, test = (deal(rows[split], categories, config.harmless_ratio, config.seed) for split in rows)
     if not any(row.category == HARMLESS for dealt in train.values() for row in dealt):
         say(

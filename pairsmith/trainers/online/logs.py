@@ -62,6 +62,7 @@ def _plot(log: dict[str, Any]) -> Any:
     starts = [step for step, before in zip(steps, runs, strict=False) if step.get("run") != before]
     for axis, (title, lines) in zip(axes, _PANELS[log["method"]].items(), strict=True):
         axis.set_title(title, loc="left", fontsize=11)
+        below = 0.18 if title in _SHARES else 0  # The bottom row has the step numbers under it.
         for number, (name, label) in enumerate(lines.items()):
             points = [(step["step"], step[name]) for step in steps if step.get(name) is not None]
             if not points:
@@ -78,7 +79,7 @@ def _plot(log: dict[str, Any]) -> Any:
         for step in starts[1:]:
             axis.axvline(step["step"] - 0.5, color="grey", linewidth=0.5)
         if len(lines) > 1 and axis.get_legend_handles_labels()[0]:
-            axis.legend(fontsize=8, ncols=2)
+            axis.legend(fontsize=8, ncols=4, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.02 - below))
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     for step in starts:
         place = {"transform": axes[2].get_xaxis_transform(), "rotation": 90, "va": "top", "fontsize": 6}
