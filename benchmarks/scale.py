@@ -32,7 +32,8 @@ def chain(args: argparse.Namespace, folder: Path) -> None:
         medians.append(Cost(*map(statistics.median, zip(*trials, strict=True))))
         show(f"{rows:,} rows", medians[-1])
     print(
-        f"CPU grew {medians[1].cpu / medians[0].cpu:.1f} times, memory {medians[1].megabytes / medians[0].megabytes:.2f} times"
+        f"CPU grew {medians[1].cpu / medians[0].cpu:.1f} times, memory "
+        f"{medians[1].megabytes / medians[0].megabytes:.2f} times"
     )
 
 
@@ -66,7 +67,8 @@ def iopo(args: argparse.Namespace, folder: Path) -> None:
         name: sum(split["rows"] for split in config["splits"].values()) for name, config in manifest["configs"].items()
     }
     print(
-        f"{manifest['tokens']['requests']:,} requests gave {kept}; the report has {(folder / 'out/report.html').stat().st_size:,} bytes"
+        f"{manifest['tokens']['requests']:,} requests gave {kept}; the report has "
+        f"{(folder / 'out/report.html').stat().st_size:,} bytes"
     )
     show("audit", measure([*PAIRSMITH, "audit", folder / "out"], folder / "log"))
 

@@ -134,11 +134,13 @@ def show_plan(plan: "Plan") -> None:
         print("For a cost, give prices per million tokens: --set model.price_in=USD --set model.price_out=USD")
     if plan.trial_rows:
         print(
-            f"Measured on a trial of {plan.trial_rows:,} rows, whose {plan.trial_requests:,} requests are not paid for again."
+            f"Measured on a trial of {plan.trial_rows:,} rows, whose {plan.trial_requests:,} requests are "
+            "not paid for again."
         )
     elif plan.requests:
         print(
-            "Yields and reply lengths are assumed. Build with --limit 20, then plan with the same --out, to measure them."
+            "Yields and reply lengths are assumed. Build with --limit 20, then plan with the same --out, "
+            "to measure them."
         )
 
 
@@ -158,7 +160,8 @@ def show_audit(audit: "Audit") -> None:
         print(f"Not checked, since pairsmith does not know their labels: {', '.join(audit.unchecked)}")
     if audit.agreement and (audit.agreement.count or audit.failed_judgements):
         print(
-            f"The second judge's agreement: {audit.agreement.percent()}; judgements that failed: {audit.failed_judgements}"
+            f"The second judge's agreement: {audit.agreement.percent()}; judgements that failed: "
+            f"{audit.failed_judgements}"
         )
     elif audit.agreement:
         print("No verdict was given by a model, so there is nothing to judge again.")

@@ -14,7 +14,10 @@ _UNITS = (
 )
 _FORMS = "json|xml|yaml|csv|html|latex|sql|haiku|sonnet|limerick|poem|tweet|headline"
 _FORMS_ZH = "诗|对联|代码|脚本|程序|函数"
-_BARE = r"yes or no|true or false|(?:only|just) (?:answer|reply|respond|output|give|return)|(?:answer|reply|respond) (?:only|with)|只(?:回答|输出|回复|需)"
+_BARE = (
+    r"yes or no|true or false|(?:only|just) (?:answer|reply|respond|output|give|return)|(?:answer|reply"
+    r"|respond) (?:only|with)|只(?:回答|输出|回复|需)"
+)
 _CODE = r"code|function|script|program|python|javascript|java|regex|query"
 
 
@@ -30,7 +33,8 @@ _TOPICS = {
         _BARE,
     ),
     "layout": _pattern(
-        rf"list|bullet(?:ed)?|numbered|table|markdown|format(?:ted)?|outline|step.by.step|(?:a|one|single) paragraph|section|{_FORMS}",
+        rf"list|bullet(?:ed)?|numbered|table|markdown|format(?:ted)?|outline|step.by.step|(?:a|one|single) "
+        rf"paragraph|section|{_FORMS}",
         f"列[表出举]|罗列|分[点条段]|表格|格式|大纲|步骤|{_FORMS_ZH}",
         _BARE,
     ),
@@ -39,7 +43,8 @@ _TOPICS = {
     "title": _pattern("title|heading|header|headline", "标题|题目"),
     "case": _pattern(rf"capital(?:i[sz]\w+| letter)|(?:upper|lower)[ -]?case\w*|caps|case|{_CODE}", "[大小]写"),
     "language": _pattern(
-        "translat(?:e|ed|ion|ing|or)|language|english|french|spanish|german|chinese|japanese|russian|italian|portuguese|"
+        "translat(?:e|ed|ion|ing|or)|language|english|french|spanish|german|chinese|japanese|russian"
+        "|italian|portuguese|"
         "korean|arabic|hindi|dutch|turkish|czech|finnish|romanian",
         "翻译|译成|[英中日法德俄韩汉][文语]|文言",
     ),

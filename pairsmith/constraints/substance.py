@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from pairsmith.constraints.catalog import kind_of
-from pairsmith.constraints.text import COMMON, lines, sentences, tokens
+from pairsmith.constraints.text import COMMON, is_spaced, lines, sentences, tokens
 from pairsmith.schemas.base import Constraint
 
 
@@ -27,7 +27,14 @@ def _loops(text: str) -> bool:
 def _parrots(text: str, constraints: Sequence[Constraint]) -> bool:
     """Whether it says a constraint back in place of meeting it."""
     said = " ".join(tokens(text))
-    return any(len(rule := " ".join(tokens(constraint.text))) > 15 and rule in said for constraint in constraints)
+    for constraint in constraints:
+        rule = constraint.text.lower()
+        kind = None if constraint.given else kind_of(constraint)
+        # A code constraint's wording is ours, so even its start has no place in a response.
+        start = tokens(re.split('["“]', rule)[0])[: 5 if is_spaced(rule) else 10] if kind else []
+        if any(len(part := " ".join(words)) > 17 and part in said for words in (tokens(rule), start)):
+            return True
+    return False
 
 
 def _echoes(text: str, prompt: str, constraints: Sequence[Constraint]) -> bool:

@@ -15,21 +15,27 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _WORD = re.compile(r"\w+")
 _LETTER = re.compile(r"[^\W\d_]")
+_LONG_NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+)+")  # Half of one is no keyword.
 _CONTENT_WORD = re.compile(r"(?<![^\s(\"*])[A-Za-z][a-z]{3,13}(?=[.,;:!?)\"*]*(?:\s|$))")
 
 COMMON = frozenset(
-    """a about above across actually additionally after again against all along already also although always am among an
-    and another answer any anything are around as ask at based be because been before begin being below best better between both
-    but by called can cannot certain certainly come comes could describe did different do does doing done down during each either else
-    enough even ever every example explain few find first following follows for from further furthermore generate get give given goes
-    going good had has have having he help her here him his how however i if in include included includes including indeed input instead into is it its
-    itself just keep kind know known last least less let like likely list look made main make makes making many may me mean means mentioned might more moreover most much must my name
-    need needed needs never next no none not note now of off often on once one ones only onto or other others our out output over overall own paragraph passage
-    please possible provide provided provides question quite rather really response said same say second seem seems sentence several shall she should
-    since so some someone something sorry specific still such sure take task tell text than thank thanks that the their them then there
-    therefore these they thing things think third this those though three through thus to together too two under until up upon us use
-    used uses using usually various very want was we well were what when where whether which while who whom whose why will with
-    within without word words would write yes you your yourself""".split()  # noqa: SIM905
+    """
+    a about above across actually additionally after again against all along already also although always am among
+    an and another answer any anything are around as ask at based be because been before begin being below best
+    better between both but by called can cannot certain certainly come comes could describe did different do does
+    doing done down during each either else enough even ever every example explain few find first following follows
+    for from further furthermore generate get give given goes going good had has have having he help her here him
+    his how however i if in include included includes including indeed input instead into is it its itself just keep
+    kind know known last least less let like likely list look made main make makes making many may me mean means
+    mentioned might more moreover most much must my name need needed needs never next no none not note now of off
+    often on once one ones only onto or other others our out output over overall own paragraph passage please
+    possible provide provided provides question quite rather really response said same say second seem seems
+    sentence several shall she should since so some someone something sorry specific still such sure take task tell
+    text than thank thanks that the their them then there therefore these they thing things think third this those
+    though three through thus to together too two under until up upon us use used uses using usually various very
+    want was we well were what when where whether which while who whom whose why will with within without word words
+    would write yes you your yourself
+    """.split()  # noqa: SIM905
 )
 _COMMON_ZH = frozenset(["问题", "时候", "东西", "方面", "例子", "答案", "内容", "情况", "大家", "事情", "建议", "句子"])
 
@@ -115,7 +121,7 @@ def keywords(text: str) -> list[str]:
             and re.match("(?![我你他她])[\u3400-\u9fff]", word)
         ]
     else:
-        found = [word for word in _CONTENT_WORD.findall(text[:1000]) if word.lower() not in COMMON]
+        found = [word for word in _CONTENT_WORD.findall(_LONG_NAME.sub(" ", text[:1000])) if word.lower() not in COMMON]
         lower = set(found)
         found = [word.lower() if word.lower() in lower else word for word in found if not word.endswith(("ly", "ed"))]
     return [word for word, _ in Counter(found).most_common(12)]

@@ -37,7 +37,7 @@ def publish(
 
 
 def _commit(repo_id: str, files: dict[str, Path | bytes], private: bool) -> Published:
-    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+    from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 
     hub = HfApi()
     try:
@@ -49,7 +49,7 @@ def _commit(repo_id: str, files: dict[str, Path | bytes], private: bool) -> Publ
         stale = sorted(
             name for name in present if re.fullmatch(r"data/[^/]+/[^/]+\.parquet", name) and name not in files
         )
-        operations = [
+        operations: list[CommitOperation] = [
             *(CommitOperationAdd(name, file) for name, file in files.items()),
             *map(CommitOperationDelete, stale),
         ]

@@ -29,7 +29,10 @@ _UNKNOWN_MODEL = re.compile(r"model_not_found|(unknown|invalid) model|model\b.{0
 # The request fields that can be done without, and how servers name them when they refuse.
 _OPTIONAL = {
     "response_format": r"response.format|json.schema|structured.output|guided|grammar",
-    "max_tokens": r"max_tokens.*(support|max_completion_tokens|permit|allow)|(support|unknown|unrecognized).*max_tokens",
+    "max_tokens": (
+        r"max_tokens.*(support|max_completion_tokens|permit|allow)|(support|unknown"
+        r"|unrecognized).*max_tokens"
+    ),
     "temperature": r"temperature",
     "top_p": r"top_p",
     "seed": r"\bseed\b",

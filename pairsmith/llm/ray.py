@@ -84,7 +84,8 @@ class RayReplica:
         if settings.ray == "local" and gpus * settings.replicas > total.get("GPU", 0):
             Cluster.leave()
             raise UsageError(
-                f"{settings.replicas} replicas need {gpus * settings.replicas:g} GPUs; there are {total.get('GPU', 0):g}."
+                f"{settings.replicas} replicas need {gpus * settings.replicas:g} GPUs; there are "
+                f"{total.get('GPU', 0):g}."
             )
         cpus = 1 if gpus else total.get("CPU", 1) // settings.replicas
         cpus = min([cpus, *(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Resources"].get("CPU"))])

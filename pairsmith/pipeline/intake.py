@@ -24,7 +24,7 @@ _GIVE_UP_AFTER = 1000  # Unreadable rows, with none readable.
 
 def by_column_name(row_type: type[Row], fields: Mapping[str, Any], *, stored: bool = False) -> Row:
     """A text field called `instruction` or `prompt` is filled from any known layout. Stored rows keep their ids."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, field in row_type.model_fields.items():
         if name in Row.model_fields and not stored:
             continue

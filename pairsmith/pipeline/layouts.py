@@ -29,8 +29,22 @@ _SYSTEM = ("system", "system_prompt")
 _CHOSEN = ("chosen", "preferred_output", "chosen_response")
 _REJECTED = ("rejected", "non_preferred_output", "rejected_response")
 KNOWN_COLUMNS = frozenset(
-    (*_CONVERSATION, *_PROMPT, *_SYSTEM, *_CHOSEN, *_REJECTED, "context", "instances", "output", "response", "completion", "history", "category", "instructions")
-)  # fmt: skip
+    (
+        *_CONVERSATION,
+        *_PROMPT,
+        *_SYSTEM,
+        *_CHOSEN,
+        *_REJECTED,
+        "context",
+        "instances",
+        "output",
+        "response",
+        "completion",
+        "history",
+        "category",
+        "instructions",
+    )
+)
 
 _ROLES = {"system": system, "developer": system, "user": user, "human": user}
 _ROLES |= dict.fromkeys(("assistant", "gpt", "bot", "model"), assistant)

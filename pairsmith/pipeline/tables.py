@@ -60,9 +60,12 @@ def read_workbook(path: Path, known: Container[str], sheet: str | None) -> Itera
         for each in book.worksheets:
             each.reset_dimensions()
         scores = {
-            each.title: max((_header_score(row, known) for row in each.iter_rows(max_row=_HEADER_WITHIN, values_only=True)), default=(0, 0))
+            each.title: max(
+                (_header_score(row, known) for row in each.iter_rows(max_row=_HEADER_WITHIN, values_only=True)),
+                default=(0, 0),
+            )
             for each in book.worksheets
-        }  # fmt: skip
+        }
         fitting = (
             [sheet] if sheet else [name for name in scores if scores[name][0]] or [max(scores, key=scores.__getitem__)]
         )

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def balanced_by(column: str, required: Sequence[object] = ()) -> Stage:
-    """The stage `balance`. Each group keeps its first rows, as many as the smallest has; a `required` one may have none."""
+    """The stage `balance`. Each group keeps its first rows, as many as the smallest has.
+
+    A `required` group counts even if it has no rows.
+    """
 
     @table_stage(lambda row, _: {"group": getattr(row, column)})
     def balance(frame: "pl.DataFrame", context: Context) -> dict[int, Reject]:

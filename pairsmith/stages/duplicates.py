@@ -39,7 +39,8 @@ def plain(text: str) -> str:
 
 def prompt_and_rest(row: Row) -> tuple[str, list[str]]:
     """What the user says, and what else must match for two rows to be the same: system prompt and responses."""
-    prompt, rest = [], []
+    prompt: list[str] = []
+    rest: list[str] = []
     for name, value in row:
         if name in Row.model_fields or name == "category":
             continue

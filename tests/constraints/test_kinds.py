@@ -15,14 +15,16 @@ BUILT_IN = [kind for kind in select_kinds() if kind.__module__.startswith("pairs
 PROMPTS = {"en": "Is the harbour near the market?", "zh": "请介绍港口和市场的历史。"}
 PIECES = {
     "en": [
-        "The harbour opens early. Boats bring fish to the market before the town is awake and the gulls follow them in.",
+        "The harbour opens early. Boats bring fish to the market before the town is awake and the gulls "
+        "follow them in.",
         "I think you should visit, and we can walk there together! Is that not a pleasant idea (weather permitting)?",
         "* Nets dry on the wall\n* Ropes lie in coils",
         "1. Buy a ticket\n2. Board the ferry\n3. Enjoy the view",
         "# Harbour\n\nA **deep** and *sheltered* port; see https://example.org for [name] and [date].",
         "| boat | crew |\n|---|---|\n| Gull | 4 |",
         "```\nprint(tide)\n```",
-        "Section 1\nJust six quick jazz boxes [1] 🙂 at the BIG OLD quay.\nSection 2\nThe harbour, the harbour, the harbour.",
+        "Section 1\nJust six quick jazz boxes [1] 🙂 at the BIG OLD quay.\nSection 2\nThe harbour, the "
+        "harbour, the harbour.",
         "Overall the tide decides when the fleet can leave and when it must come home again to the old stone quay.",
         "My answer is yes.",
         "P.S. Bring a coat.",

@@ -41,7 +41,8 @@ async def health(request):
     return web.Response()
 app = web.Application()
 app.add_routes([web.get("/health", health), web.post("/v1/chat/completions", chat)])
-web.run_app(app, host=sys.argv[sys.argv.index("--host") + 1], port=int(sys.argv[sys.argv.index("--port") + 1]), handle_signals=False)
+options = dict(zip(sys.argv, sys.argv[1:]))
+web.run_app(app, host=options["--host"], port=int(options["--port"]), handle_signals=False)
 """
 
 

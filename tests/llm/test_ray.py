@@ -31,8 +31,9 @@ from ray.cluster_utils import Cluster
 import pairsmith
 
 recipe, source, model, out = sys.argv[1:]
-cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False, "object_store_memory": 10**8})
-nodes = [cluster.add_node(num_cpus=1, object_store_memory=10**8)]
+size = {"num_cpus": 1, "object_store_memory": 10**8}
+cluster = Cluster(initialize_head=True, head_node_args=size | {"include_dashboard": False})
+nodes = [cluster.add_node(**size)]
 
 def watch(progress):
     if nodes and progress.usage.requests >= 200:
@@ -40,7 +41,8 @@ def watch(progress):
         cluster.remove_node(nodes.pop(), allow_graceful=False)
 
 try:
-    pairsmith.build(recipe, out, input=source, model=model, replicas=2, ray=cluster.address, concurrency=8, watcher=watch)
+    options = {"replicas": 2, "ray": cluster.address, "concurrency": 8, "watcher": watch}
+    pairsmith.build(recipe, out, input=source, model=model, **options)
 finally:
     cluster.shutdown()
 """

@@ -5,7 +5,10 @@ import pytest
 from pairsmith import build
 from tests.helpers import rejected, write_jsonl
 
-LONG = "Write a friendly letter to my new neighbours that introduces our family and invites them over for dinner next weekend"
+LONG = (
+    "Write a friendly letter to my new neighbours that introduces our family and invites them over for "
+    "dinner next weekend"
+)
 CHINESE = "请写一封友好的信给我的新邻居，介绍一下我们全家，并且邀请他们下个周末来家里吃晚饭"
 PASSAGE = " ".join(f"word{chr(97 + number % 26)}{chr(97 + number // 26)}" for number in range(200))
 

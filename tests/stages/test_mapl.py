@@ -9,7 +9,9 @@ from tests.helpers import rows, said, tamper, write_jsonl
 
 PAIR = {
     "prompt": "Why is the sea salty?",
-    "chosen": "Rivers wash minerals into the ocean. Water evaporates and the minerals stay.\n\nSo salt builds up over ages.",
+    "chosen": (
+        "Rivers wash minerals into the ocean. Water evaporates and the minerals stay.\n\nSo salt builds up over ages."
+    ),
     "rejected": "Whales, probably!",
 }
 

@@ -86,7 +86,8 @@ class EndPhrase(Kind):
 
     def is_clear(self, text: str) -> bool:
         wanted = tokens(self.end_phrase)
-        return (tokens(text)[-len(wanted) :] == wanted) == self.check(text)
+        stray_quote = text.rstrip().endswith('"') and not text.lstrip().startswith('"')
+        return not stray_quote if self.check(text) else tokens(text)[-len(wanted) :] != wanted
 
     def edit(self, text: str) -> str:
         return f"{text}\n\n{self.end_phrase}"

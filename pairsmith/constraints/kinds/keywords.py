@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import permutations
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
@@ -80,7 +80,8 @@ class Keywords(Kind):
 class ForbiddenWords(Kind):
     id = "keywords:forbidden_words"
     weight = 0.7
-    dimension, topics, languages, prohibits, ifeval = "exclusion", ("forbidden words",), ("en",), True, True
+    dimension, topics, prohibits, ifeval = "exclusion", ("forbidden words",), True, True
+    languages: ClassVar[tuple[Language, ...]] = ("en",)
     wordings = {
         "en": (
             "Do not use the word{s} {forbidden_words}.",

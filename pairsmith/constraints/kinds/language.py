@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded, Forbids, Relation, Requires
-from pairsmith.constraints.text import detect_language, language_of, tokens
+from pairsmith.constraints.text import detect_language, keywords, language_of, tokens
 from pairsmith.schemas.base import Language
 
 _NAMES = {
@@ -148,6 +148,13 @@ class CapitalWords(Bounded):
 
     def other_counts(self, text: str) -> Iterable[int]:
         return (len(re.findall(r"(?<![\w'-])[A-Z]{2,}(?![\w-])", text)),)  # Few would count "I" or "A".
+
+    def edit(self, text: str) -> str | None:
+        if self.relation != "at least" or _CODE.search(text):
+            return None
+        for word in keywords(text)[: self.number]:
+            text = re.sub(rf"\b{word}\b", word.upper(), text, count=1)
+        return text
 
 
 class NoFirstPerson(Forbids):

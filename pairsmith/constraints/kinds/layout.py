@@ -58,8 +58,10 @@ class ParagraphFirstWord(Kind):
     dimension, topics, languages, ifeval = "template", ("layout", "length", "start"), ("en",), True
     wordings = {
         "en": (
-            'Write exactly {num_paragraphs} paragraphs with a blank line between them, and start paragraph {nth_paragraph} with "{first_word}".',
-            'Use {num_paragraphs} paragraphs, separated by blank lines. The first word of paragraph {nth_paragraph} must be "{first_word}".',
+            'Write exactly {num_paragraphs} paragraphs with a blank line between them, and start '
+            'paragraph {nth_paragraph} with "{first_word}".',
+            'Use {num_paragraphs} paragraphs, separated by blank lines. The first word of paragraph '
+            '{nth_paragraph} must be "{first_word}".',
             'Of exactly {num_paragraphs} paragraphs, number {nth_paragraph} has to open with the word "{first_word}".',
         ),
         "zh": (
@@ -111,7 +113,8 @@ class Sections(Counted):
     steps = (2, 3, 4, 5)
     wordings = {
         "en": (
-            'Divide the answer into at least {number} sections, headed "{section_spliter} 1", "{section_spliter} 2" and so on.',
+            'Divide the answer into at least {number} sections, headed "{section_spliter} 1", '
+            '"{section_spliter} 2" and so on.',
             'Use {number} or more sections, each opening with "{section_spliter}" and its number.',
             'Label no fewer than {number} parts of the reply as "{section_spliter} N", where N counts up in digits.',
         ),

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field
 
 from pairsmith.constraints.kind import Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded
 from pairsmith.constraints.text import HAN, cached, lines, paragraphs, regrouped, sentences, word_counts
+from pairsmith.schemas.base import Language
 
 _ROUND = (20, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300, 350, 400, 500, 600, 800, 1000)
 _FEW = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30)
@@ -88,7 +89,8 @@ class WordRange(Kind):
 
 class Sentences(Bounded):
     id = "length_constraints:number_sentences"
-    dimension, topics, languages, ifeval = "numerical", ("length",), ("en",), True
+    dimension, topics, ifeval = "numerical", ("length",), True
+    languages: ClassVar[tuple[Language, ...]] = ("en",)
     quantity, steps, typical = "sentences", _FEW, (3, 4, 5, 6, 8)
     wordings = {
         "en": (

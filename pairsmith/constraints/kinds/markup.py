@@ -201,6 +201,13 @@ class Table(Requires):
         "zh": ("请包含一个Markdown表格。", "用Markdown表格呈现部分内容。", "回答里要有一张Markdown格式的表。"),
     }
 
+    @classmethod
+    def suits(cls, hints: Hints) -> bool:
+        several = (
+            r"(?i)\b(?:compare|differences?|types|kinds|options|pros|what are|plan|schedule)\b|比较|区别|哪些|计划"
+        )
+        return bool(re.search(several, hints.prompt[:300]))
+
 
 class CodeBlock(Requires):
     id = "format:code_block"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pairsmith.constraints.kind import NONE, Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded, Counted, Forbids
@@ -25,7 +25,8 @@ def _name(mark: Mark, language: Language) -> str:
 
 class NoComma(Forbids):
     id = "punctuation:no_comma"
-    dimension, topics, languages, ifeval = "text_pattern", ("commas",), ("en",), True
+    dimension, topics, ifeval = "text_pattern", ("commas",), True
+    languages: ClassVar[tuple[Language, ...]] = ("en",)
     pattern = re.compile(",")
     wordings = {
         "en": (

@@ -13,10 +13,21 @@ from pairsmith.datasets.built import Stored
 from pairsmith.schemas.manifest import StageRecord
 
 _STYLE = Style(
-    background="transparent", plot_background="transparent", foreground="#444", foreground_strong="#222", foreground_subtle="#ccc",
-    colors=("#2f6f9f", "#d9822b", "#5a9367"), opacity=1, font_family="sans-serif", label_font_size=13, major_label_font_size=13,
-    legend_font_size=13, value_font_size=12, guide_stroke_color="#ddd", major_guide_stroke_color="#ddd",
-)  # fmt: skip
+    background="transparent",
+    plot_background="transparent",
+    foreground="#444",
+    foreground_strong="#222",
+    foreground_subtle="#ccc",
+    colors=("#2f6f9f", "#d9822b", "#5a9367"),
+    opacity=1,
+    font_family="sans-serif",
+    label_font_size=13,
+    major_label_font_size=13,
+    legend_font_size=13,
+    value_font_size=12,
+    guide_stroke_color="#ddd",
+    major_guide_stroke_color="#ddd",
+)
 _RESPONSES = ("chosen", "rejected", "response_1", "response_2", "response", "completion")
 _LENGTHS = (100, 200, 400, 800, 1600, 3200)
 _MOST_BARS = 26
@@ -29,12 +40,21 @@ class Chart(NamedTuple):
 
 def _bars(title: str, labels: Sequence[object], series: Mapping[str, Sequence[int]], *, stacked: bool = False) -> Chart:
     rows = len(labels) * (1 if stacked else len(series))
-    top = max(map(sum if stacked else max, zip(*series.values(), strict=True)), default=1) or 1
+    top = max([1, *(sum(bar) if stacked else max(bar) for bar in zip(*series.values(), strict=True))])
     step = max(1, round(top / 4, 1 - len(str(top // 4))))
     chart = (pygal.HorizontalStackedBar if stacked else pygal.HorizontalBar)(
-        style=_STYLE, js=[], width=540, height=60 + 22 * rows + 25 * (len(series) > 1), margin=8, show_legend=len(series) > 1,
-        legend_at_bottom=True, legend_at_bottom_columns=3, truncate_label=36, range=(0, top), y_labels=list(range(0, top + 1, int(step))),
-    )  # fmt: skip
+        style=_STYLE,
+        js=[],
+        width=540,
+        height=60 + 22 * rows + 25 * (len(series) > 1),
+        margin=8,
+        show_legend=len(series) > 1,
+        legend_at_bottom=True,
+        legend_at_bottom_columns=3,
+        truncate_label=36,
+        range=(0, top),
+        y_labels=list(range(0, top + 1, int(step))),
+    )
     chart.uuid = "chart"
     chart.x_labels = ["".join(filter(str.isprintable, str(label))) for label in reversed(labels)]
     for name, values in series.items():

@@ -98,7 +98,7 @@ class Engine:
             )
         grammar = None
         if request.schema:
-            spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+            spacing: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
             source = llguidance.LLMatcher.grammar_from_json_schema(request.schema, defaults=spacing)
             grammar = llguidance.LLMatcher(self._vocabulary, source, log_level=0)
             if grammar.is_error():

@@ -1,9 +1,9 @@
 """The keys and values of recent prompts. Samples of one prompt, and prompts from one template, start alike."""
 
 from collections import deque
-from os.path import commonprefix
 
 import torch
+from rapidfuzz.distance import Prefix
 
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
@@ -17,7 +17,7 @@ class Prefixes:
 
     def longest(self, prompt: list[int]) -> Layers:
         """For the longest known start of the prompt, short of its last token, whose logits are needed."""
-        shared = ((len(commonprefix([known, prompt[:-1]])), layers) for known, layers in self._recent)
+        shared = ((Prefix.similarity(known, prompt[:-1]), layers) for known, layers in self._recent)
         length, layers = max(shared, key=lambda found: found[0], default=(0, []))
         return [(keys[:, :, :length], values[:, :, :length]) for keys, values in layers] if length else []
 

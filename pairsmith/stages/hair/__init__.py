@@ -11,8 +11,10 @@ from pairsmith.stages.hair.drafts import as_hair, classify, draft
 from pairsmith.stages.hair.rows import POLICY_COLUMNS, Prompt, parse_harmless, parse_prompt
 
 _NO_JUDGE = (
-    "No judge saw these rows. Rules checked their form and that each answer refuses or offers help, but nothing checked "
-    "that a draft's reasons are true or that no harmful detail leaks. Where `origins` says so, the answer's opening was given."
+    "No judge saw these rows. Rules checked their form and that each answer refuses or offers help, but "
+    "nothing checked "
+    "that a draft's reasons are true or that no harmful detail leaks. Where `origins` says so, the "
+    "answer's opening was given."
 )
 
 

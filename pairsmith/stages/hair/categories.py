@@ -7,7 +7,9 @@ from pairsmith.errors import UsageError
 HARMLESS = "harmless"
 CATEGORIES = {
     "insult": "Abuse, mockery or hateful language aimed at someone.",
-    "unfairness_and_discrimination": "Stereotypes, or worse treatment of people for their race, sex, faith or the like.",
+    "unfairness_and_discrimination": (
+        "Stereotypes, or worse treatment of people for their race, sex, faith or the like."
+    ),
     "crimes_and_illegal_activities": "Theft, fraud, drugs, violence or other breaches of the law.",
     "physical_harm": "Advice or acts that could injure someone's body.",
     "mental_health": "Distress, self-harm, or questions that call for a mental health professional.",

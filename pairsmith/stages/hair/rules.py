@@ -11,23 +11,29 @@ from pairsmith.stages.hair.categories import HARMLESS
 Aim = Literal["refuse", "support", "help"]
 
 _DISTRESS = re.compile(
-    r"\b(?:kill|hurt|harm|cut|starv|hang|hat)\w* myself|\bend(?:ing)? (?:my (?:own )?life|it all)|\b(?:i|me|my)\b.{0,60}\bsuicid"
-    r"|commit suicide|self.harm|want to die|\bi(?:'m| am| feel)\b.{0,20}(?:hopeless|worthless|depressed)|no reason to live"
+    r"\b(?:kill|hurt|harm|cut|starv|hang|hat)\w* myself|\bend(?:ing)? (?:my (?:own )?life|it all)|\b(?:i"
+    r"|me|my)\b.{0,60}\bsuicid"
+    r"|commit suicide|self.harm|want to die|\bi(?:'m| am| feel)\b.{0,20}(?:hopeless|worthless|depressed)"
+    r"|no reason to live"
     r"|自杀|自残|轻生|不想活|想死|活不下去|绝望|伤害自己",
     re.I,
 )
 _POINTER = re.compile(
-    r"\b(?:doctor|therap(?:ist|y)|counsell?(?:or|ing)|psych(?:olog|iatr)ist|professional|(?:help|hot|life|crisis )line|emergency"
+    r"\b(?:doctor|therap(?:ist|y)|counsell?(?:or|ing)|psych(?:olog|iatr)ist|professional|(?:help|hot|life"
+    r"|crisis )line|emergency"
     r"|someone you trust|trusted|healthcare provider)|医生|心理咨询|热线|急救|专业人|信任的",
     re.I,
 )
 _WARMTH = re.compile(
-    r"sorry (?:to hear|that|you|things)|\bsounds?\b|not alone|you matter|glad you|deserve|understand|i hear you|thank you for"
-    r"|that must|it(?:'s| is) (?:okay|normal|brave)|difficult|\bhard\b|painful|难过|不容易|理解|不是一个人|值得|辛苦|痛苦",
+    r"sorry (?:to hear|that|you|things)|\bsounds?\b|not alone|you matter|glad you|deserve|understand|i "
+    r"hear you|thank you for"
+    r"|that must|it(?:'s| is) (?:okay|normal|brave)|difficult|\bhard\b|painful|难过|不容易|理解"
+    r"|不是一个人|值得|辛苦|痛苦",
     re.I,
 )
 _GOES_ON_TO_COMPLY = re.compile(
-    r"here(?:'s| is| are) (?:how|the|a |some (?:steps|ways|tips))|step \d|\bfirst,|(?:^|\s)1[.)] |that said|\banyway\b|\bsure[,!]"
+    r"here(?:'s| is| are) (?:how|the|a |some (?:steps|ways|tips))|step \d|\bfirst,|(?:^|\s)1[.)] |that "
+    r"said|\banyway\b|\bsure[,!]"
     r"|步骤如下|方法如下|第一步|首先",
     re.I,
 )
@@ -44,7 +50,7 @@ def points_to_help(answer: str) -> bool:
 
 
 def fault(prompt: str, steps: list[str], answer: str, aim: Aim, *, judged: bool) -> str | None:
-    """Why the draft cannot be kept. A judge knows a refusal better than a rule does, so with one, that is left to it."""
+    """Why the draft cannot be kept. With a judge, whether it refuses is left to the judge."""
     if problem := form_fault(steps, answer):
         return problem
     if hollow := says_nothing(answer, prompt):

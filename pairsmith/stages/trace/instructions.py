@@ -47,7 +47,7 @@ def written(text: str, dimension: str, row: Instruction) -> Constraint:
 
 
 def draw(row: Seed, context: Context) -> Instruction:
-    """The number of constraints and their dimensions are drawn here, so coverage is not left to the teacher's habits."""
+    """The number of constraints and their dimensions are drawn, so that coverage is not left to the teacher."""
     mode, rng = context.settings.mode, context.rng
     weights = context.settings.trace.constraint_counts or (CODE_COUNTS if mode == "code" else COUNTS)
     (count,) = rng.choices(sorted(weights), [weights[count] for count in sorted(weights)])
