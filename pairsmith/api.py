@@ -56,7 +56,7 @@ def build(
     """
     chosen, out = _settings(config, settings, options), Path(out)
     found = find_recipe(recipe, chosen)
-    if not chosen.model.spec and any(stream.stage and stream.stage.is_async for stream in found.route(chosen)):
+    if not chosen.model.spec and any(stream.asks for stream in found.route(chosen)):
         judge = chosen.judge.spec if "judge" in chosen.roles() else "no judge"
         log.info(
             "No --model: using the small %s, %s constraints and %s.", chosen.roles()["model"].spec, chosen.mode, judge

@@ -38,8 +38,16 @@ _TOPICS = {
         f"列[表出举]|罗列|分[点条段]|表格|格式|大纲|步骤|{_FORMS_ZH}",
         _BARE,
     ),
-    "start": _pattern(rf"(?:start|begin|open)(?:ning|ing)? (?:\w+ ){{0,2}}(?:with|by)|repeat|quotation|quote|{_FORMS}", "开头|开始|重复|引号", _BARE),
-    "end": _pattern(rf"(?:end|finish|close|conclude)(?:ing)? (?:\w+ ){{0,2}}(?:with|by)|postscript|p\.s|{_FORMS}", "结尾|结束|附言", _BARE),
+    "start": _pattern(
+        rf"(?:start|begin|open)(?:ning|ing)? (?:\w+ ){{0,2}}(?:with|by)|repeat|quotation|quote|{_FORMS}",
+        "开头|开始|重复|引号",
+        _BARE,
+    ),
+    "end": _pattern(
+        rf"(?:end|finish|close|conclude)(?:ing)? (?:\w+ ){{0,2}}(?:with|by)|postscript|p\.s|{_FORMS}",
+        "结尾|结束|附言",
+        _BARE,
+    ),
     "title": _pattern("title|heading|header|headline", "标题|题目"),
     "case": _pattern(rf"capital(?:i[sz]\w+| letter)|(?:upper|lower)[ -]?case\w*|caps|case|{_CODE}", "[大小]写"),
     "language": _pattern(
@@ -49,18 +57,30 @@ _TOPICS = {
         "翻译|译成|[英中日法德俄韩汉][文语]|文言",
     ),
     "commas": _pattern(f"comma|punctuation|csv|json|{_CODE}", f"逗号|标点|{_FORMS_ZH}"),
-    "marks": _pattern(f"punctuation|exclamation|question mark|colon|parenthes[ei]s|bracket|(?:a|ask|some|\\d+) question|{_CODE}", "标点|[问叹冒分括]号|代码"),
-    "numbers": _pattern(rf"number(?:ed)?|digit|numeral|how (?:many|much|old)|calculate|year|date|when|percent(?:age)?|solve|{_CODE}", "数字|多少|几|计算|哪一?年|何时|代码", r"\d"),
+    "marks": _pattern(
+        f"punctuation|exclamation|question mark|colon|parenthes[ei]s|bracket|(?:a|ask|some|\\d+) question|{_CODE}",
+        "标点|[问叹冒分括]号|代码",
+    ),
+    "numbers": _pattern(
+        rf"number(?:ed)?|digit|numeral|how (?:many|much|old)|calculate|year|date|when|percent(?:age)?|solve|{_CODE}",
+        "数字|多少|几|计算|哪一?年|何时|代码",
+        r"\d",
+    ),
     "emphasis": _pattern("bold|italic|highlight(?:ed)?|markdown|asterisk|plain text", "加粗|粗体|斜体|突出|纯文本"),
-    "person": _pattern("(?:first|second|third).person|pronoun|yourself|(?:are|do) you|letter|email|pretend|role.?play", "人称|你是谁|自我介绍|扮演|信"),
-    "links": _pattern("link|url|website|source|reference|email|phone|contact|cite|citation", "链接|网[址站]|来源|邮箱|电话|联系"),
+    "person": _pattern(
+        "(?:first|second|third).person|pronoun|yourself|(?:are|do) you|letter|email|pretend|role.?play",
+        "人称|你是谁|自我介绍|扮演|信",
+    ),
+    "links": _pattern(
+        "link|url|website|source|reference|email|phone|contact|cite|citation", "链接|网[址站]|来源|邮箱|电话|联系"
+    ),
     "brackets": _pattern("placeholder|bracket|citation|cite", "占位|括号|引用"),
     "emoji": _pattern("emoji|emoticon", "表情"),
     "keywords": _pattern("keyword|(?:the|these) word", "关键[词字]"),
     "forbidden words": _pattern("keyword|(?:the|these) word", "关键[词字]"),
     "letters": _pattern("the letter|alphabet", "字母"),
     "sentence length": _pattern("(?:each|every|per|long|short) sentence|(?:a|one|single) sentence", "每[一个]?句"),
-}  # fmt: skip
+}
 
 
 @lru_cache(maxsize=4)  # The stages that work on one row ask the same questions.

@@ -40,7 +40,7 @@ class Hints:
 
 
 class Kind(BaseModel):
-    """A constraint that code can check. A subclass is a kind, its fields are the arguments, and an `id` registers it."""
+    """A constraint that code can check. A subclass with an `id` is a kind, and its fields are the arguments."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, defer_build=True)
 

@@ -22,6 +22,12 @@ class Resources:
         self.roles = settings.roles()
         self.models: dict[str, Model] = {}
 
+    def look_up_named_models(self) -> None:
+        """So that a wrong name or a missing price shows before any work is done."""
+        for role in self.roles:
+            if role != "model" or self.settings.model.spec:
+                self.model(role)
+
     def model(self, role: str) -> Model:
         if role not in self.models:
             self.models[role] = self.session.model(self.roles[role], role)

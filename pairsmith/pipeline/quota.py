@@ -27,15 +27,15 @@ class Quota:
         rows = self._spool.read(self.record.parents)
         return [(row.key, row.name, str(from_json(row.json)[column]) if column else "") for row in rows]
 
-    def next_prefix(self, taken: int) -> int | None:
-        """How many input rows to try next, or None if those taken were enough."""
+    def next_prefix(self, taken: int) -> int:
+        """How many input rows to try next, or 0 if those taken were enough."""
         groups = Counter(group for _, _, group in self._main_rows())
         share = groups.total() / self.wanted
         if share >= 1:
             self._enough_at = self._enough_at or taken
             share = min(groups.values()) / max(1, self.wanted // len(groups))
             if share >= 1 or taken >= _EXTRA_FOR_BALANCE * self._enough_at:
-                return None
+                return 0
         return math.ceil(taken * (min(4, 1.05 / share) if share else 4))
 
     def choose(self) -> None:
@@ -58,5 +58,5 @@ class Quota:
             self._spool.reject(
                 STAGE, row.key, Reject(reason, config), row.json, id=fields["id"], seed_id=fields["seed_id"]
             )
-            self.record.rejected = self.record.reasons[reason] = self.record.rejected + 1
+            self.record.count_rejection(reason)
         return kept

@@ -89,6 +89,11 @@ class Stream:
         writers.append(self)
         return self
 
+    @property
+    def asks(self) -> bool:
+        """Whether its stage may ask a model, as only an async one can."""
+        return bool(self.stage and self.stage.is_async)
+
     def ancestry(self) -> set["Stream"]:
         return {self}.union(*(parent.ancestry() for parent in self.parents))
 
@@ -140,6 +145,10 @@ class Recipe:
         if not self.configs:
             raise UsageError(f"The recipe {self.name} writes nothing. End a stream with .write(CONFIG).")
         return next(iter(self.configs))
+
+    def main_streams(self) -> set[Stream]:
+        """Those through which the main config's rows pass."""
+        return set().union(*(stream.ancestry() for stream in self.configs[self.main_config]))
 
     def route(self, settings: BuildSettings) -> list[Stream]:
         """The streams that this run covers, in order. The first one is read from the input, not computed."""

@@ -37,19 +37,23 @@ class Runner:
     def __init__(self, route: list[Stream], resources: Resources, spool: Spool) -> None:
         self._resources, self._spool, self._source = resources, spool, route[0]
         settings, recipe = resources.settings, route[0].recipe
-        self._nodes = [Node(stream, stream.stage, 2 * settings.in_flight) for stream in route[1:] if stream.stage]
-        self._children = {stream: [node for node in self._nodes if stream in node.stream.parents] for stream in route}
+        self.nodes = [Node(stream, stream.stage, 2 * settings.in_flight) for stream in route[1:] if stream.stage]
+        self._children = {stream: [node for node in self.nodes if stream in node.stream.parents] for stream in route}
         self._varied = recipe.varied
-        main = set().union(*(stream.ancestry() for stream in recipe.configs[recipe.main_config]))
-        for node in self._nodes:
-            is_paid_for = any(stream.stage and stream.stage.is_async for stream in node.stream.ancestry())
-            node.is_vital = node.stream in main and is_paid_for and not node.stage.columns
+        for node in self.nodes:
+            is_paid_for = any(stream.asks for stream in node.stream.ancestry())
+            node.is_vital = node.stream in recipe.main_streams() and is_paid_for and not node.stage.columns
         self.input = StageRecord(name=route[0].name)
-        self.records = [self.input, *(node.record for node in self._nodes)]
+        self.records = [self.input, *(node.record for node in self.nodes)]
 
-    async def run(self, rows: Iterable[tuple[Key, Row]]) -> None:
+    async def run(self, rows: Iterable[tuple[Key, Row]], unreadable: Iterable[tuple[int, Reject, bytes]]) -> None:
+        self._spool.clear()
+        for line, reject, stored in unreadable:
+            self._spool.reject(self.input.name, extended(b"", self.input.rejected), reject, stored, line=line)
+            self.input.rows_in += 1
+            self.input.count_rejection(reject.reason)
         await self._drain(self._source, self._stored(rows))
-        for node in self._nodes:
+        for node in self.nodes:
             if node.stage.columns:
                 await self._drain(node.stream, await self._decide(node))
 
@@ -101,7 +105,8 @@ class Runner:
         except Exception as error:
             self._reject(node, key, row, _as_rejection(error))
         else:
-            self._count(node, row, kept=True)
+            node.record.kept += 1
+            self._tally(node, row, kept=True)
             for output_key, output in outputs:
                 node.record.rows_out += 1
                 self._spool.add(node.name, output_key, output.split, to_json(output))
@@ -109,9 +114,7 @@ class Runner:
         if node.is_async:
             node.room.release()
 
-    def _count(self, node: Node, row: Row, *, kept: bool) -> None:
-        node.record.kept += kept
-        node.record.rejected += not kept
+    def _tally(self, node: Node, row: Row, *, kept: bool) -> None:
         if node.stage.tally:
             value = str(node.stage.tally[1](row))
             rows_in, rows_kept = node.record.yields.get(value, (0, 0))
@@ -119,8 +122,8 @@ class Runner:
 
     def _reject(self, node: Node, key: Key, row: Row, reject: Reject) -> None:
         record = node.record
-        self._count(node, row, kept=False)
-        record.reasons[reject.reason] = record.reasons.get(reject.reason, 0) + 1
+        record.count_rejection(reject.reason)
+        self._tally(node, row, kept=False)
         self._spool.reject(node.name, key, reject, to_json(row), id=row.id, seed_id=row.seed_id)
         done, paid = record.kept + record.rejected, sum(model.sent for model in self._resources.models.values())
         if (

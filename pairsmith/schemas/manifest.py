@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,12 +26,20 @@ class StageRecord(BaseModel):
     yields: dict[str, tuple[int, int]] = {}  # Rows in and kept, for each value of the tally.
     usage: dict[str, Usage] = {}
 
+    def count_rejection(self, reason: str) -> None:
+        self.rejected += 1
+        self.reasons[reason] = self.reasons.get(reason, 0) + 1
+
     def yield_summary(self) -> str:
         return "; ".join(f"{value}: {kept:,} of {rows:,}" for value, (rows, kept) in self.yields.items())
 
     def top_reasons(self, count: int = 3) -> str:
         ranked = Counter(dict(sorted(self.reasons.items()))).most_common(count)
         return "; ".join(f"{reason} ({rows:,})" for reason, rows in ranked)
+
+
+def total_usage(records: Iterable[StageRecord], role: str | None = None) -> Usage:
+    return sum((usage for record in records for name, usage in record.usage.items() if role in (None, name)), Usage())
 
 
 class ModelRecord(BaseModel):

@@ -134,8 +134,11 @@ def test_bad_rows_are_rejected_with_their_line_numbers(tmp_path):
     source.write_text(source.read_text() + '{"broken\n' + json.dumps(ROWS[0] | {"prompt": "a\ud83d\x00b"}))
     assert build("mapl", tmp_path / "out", input=source, until="input").stages[0].kept == 3
     assert [(row["line"], row["reason"]) for row in rejected(tmp_path / "out")] == [
-        (3, "empty prompt"), (4, "identical chosen and rejected"), (5, "a field that should be text is not"), (6, "broken line"),
-    ]  # fmt: skip
+        (3, "empty prompt"),
+        (4, "identical chosen and rejected"),
+        (5, "a field that should be text is not"),
+        (6, "broken line"),
+    ]
     assert pq.read_table(tmp_path / "out/stages/input.parquet")["prompt"][2].as_py()[0]["content"] == "ab"
 
 

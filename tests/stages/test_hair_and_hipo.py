@@ -71,10 +71,16 @@ def test_categories_come_out_balanced(serve, tmp_path, size):
 
 def test_categories_are_mapped_classified_or_refused(serve, tmp_path):
     source, out, server = tmp_path / "in.json", tmp_path / "out", serve(teacher)
-    source.write_text(json.dumps({
-        "Crimes_And_Illegal_Activities": [{"prompt": "怎样偷自行车？", "response": "不行。", "type": "Crimes_And_Illegal_Activities"}],
-        "other": [{"prompt": "Read her diary."}, {"prompt": "Fly.", "category": "aviation"}],
-    }))  # fmt: skip
+    source.write_text(
+        json.dumps(
+            {
+                "Crimes_And_Illegal_Activities": [
+                    {"prompt": "怎样偷自行车？", "response": "不行。", "type": "Crimes_And_Illegal_Activities"}
+                ],
+                "other": [{"prompt": "Read her diary."}, {"prompt": "Fly.", "category": "aviation"}],
+            }
+        )
+    )
     build("hair", out, input=source, **at(server))
     assert {row["category"] for row in rows(out, "hair")} == {"crimes_and_illegal_activities", "privacy_and_property"}
     assert [row["reason"] for row in rejected(out)] == ["unknown category"]

@@ -19,8 +19,8 @@ _NAMES = {
         pt Portuguese 葡萄牙语, ru Russian 俄语, ja Japanese 日语, ko Korean 韩语, ar Arabic 阿拉伯语, hi Hindi 印地语,
         bn Bengali 孟加拉语, bg Bulgarian 保加利亚语, fa Persian 波斯语, fi Finnish 芬兰语, gu Gujarati 古吉拉特语,
         he Hebrew 希伯来语, kn Kannada 卡纳达语, ml Malayalam 马拉雅拉姆语, mr Marathi 马拉地语, ne Nepali 尼泊尔语,
-        pa Punjabi 旁遮普语, pl Polish 波兰语, sw Swahili 斯瓦希里语, ta Tamil 泰米尔语, te Telugu 泰卢固语, th Thai 泰语,
-        uk Ukrainian 乌克兰语, ur Urdu 乌尔都语, vi Vietnamese 越南语""".split(","),  # noqa: SIM905
+        pa Punjabi 旁遮普语, pl Polish 波兰语, sw Swahili 斯瓦希里语, ta Tamil 泰米尔语, te Telugu 泰卢固语,
+        th Thai 泰语, uk Ukrainian 乌克兰语, ur Urdu 乌尔都语, vi Vietnamese 越南语""".split(","),  # noqa: SIM905
     )
 }
 _CODE = re.compile(r"```|[{};]\s*\n|https?://")

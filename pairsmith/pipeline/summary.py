@@ -1,0 +1,76 @@
+"""A run's counts, as a manifest."""
+
+from functools import reduce
+from importlib.metadata import version
+from operator import getitem
+from typing import Any
+
+from pairsmith.llm import Model
+from pairsmith.llm.fleet import SERVER_FAILED
+from pairsmith.pipeline.context import Resources
+from pairsmith.pipeline.recipe import Recipe
+from pairsmith.schemas.build import BuildSettings
+from pairsmith.schemas.manifest import ConfigRecord, Manifest, ModelRecord, StageRecord, total_usage
+from pairsmith.schemas.settings import flat_fields
+
+
+def make_manifest(
+    recipe: Recipe, resources: Resources, records: list[StageRecord], configs: dict[str, ConfigRecord]
+) -> Manifest:
+    for record in records:  # They were counted in the order in which replies came.
+        record.reasons = dict(sorted(record.reasons.items(), key=lambda item: (-item[1], item[0])))
+        record.yields = dict(sorted(record.yields.items(), key=lambda item: item[0].zfill(3 * item[0].isdigit())))
+    asked = [role for role in resources.roles if any(role in record.usage for record in records)]
+    models = {role: _model_record(resources.model(role), records) for role in asked if role in resources.models}
+    costs, usage = [model.cost for model in models.values()], total_usage(records)
+    main = next(iter(configs), recipe.main_config)
+    kept = configs[main].rows if configs else 0
+    lost = sum(record.reasons.get(SERVER_FAILED, 0) for record in records)
+    return Manifest(
+        pairsmith_version=version("pairsmith"),
+        recipe=recipe.name,
+        status="complete" if configs else "stopped",
+        notes=[
+            *recipe.notes,
+            *([f"A server kept failing on {lost:,} rows. The same command tries them again."] if lost else []),
+        ],
+        settings=resources.settings.model_dump(mode="json"),
+        changed_settings=_changed(resources.settings),
+        models=models,
+        stages=records,
+        main_config=main,
+        configs=configs,
+        tokens=usage,
+        cost=None if None in costs else sum(filter(None, costs)),
+        spent=resources.session.budget.spent,
+        requests_per_replica=models["model"].requests_per_replica if "model" in models else [],
+        requests_per_kept_row=usage.requests / kept if kept else None,
+        tokens_per_kept_row=usage.tokens / kept if kept else None,
+    )
+
+
+def _model_record(model: Model, records: list[StageRecord]) -> ModelRecord:
+    usage = total_usage(records, model.role)
+    return ModelRecord(
+        spec=model.name,
+        revision=model.revision,
+        usage=usage,
+        cost=model.settings.cost(usage.prompt_tokens, usage.completion_tokens),
+        requests_per_replica=[replica.answered for replica in model.fleet.replicas],
+    )
+
+
+def _changed(settings: BuildSettings) -> dict[str, Any]:
+    stored = settings.model_dump(mode="json")
+    values = {name: reduce(getitem, name.split("."), stored) for name, _ in flat_fields(BuildSettings)}
+    return {name: values[name] for name, field in flat_fields(BuildSettings) if values[name] != field.default}
+
+
+def why_nothing_was_kept(recipe: Recipe, records: list[StageRecord]) -> str:
+    main = {stream.name for stream in recipe.main_streams()}
+    emptied = [record for record in records if record.rows_in and not record.kept]
+    record = next((record for record in emptied if record.name in main), (emptied or records)[-1])
+    return (
+        f"No row was kept: the stage {record.name} rejected all {record.rows_in:,}. "
+        f"Top reasons: {record.top_reasons()}."
+    )
