@@ -1,6 +1,6 @@
 """Time and peak memory of an IOPO training step, packed and plain.
 
-    python benchmarks/packing.py [--model NAME] [--prompt-tokens N] [--response-tokens N]
+    python benchmarks/packing.py [--model NAME | --random] [--prompt-tokens N] [--response-tokens N]
 
 Each layout runs the real trainer in a process of its own, on the same rows. The prompts of a row differ in their last
 sentence, as a build's do. A step is forward, backward and the optimiser; the first one is not timed.
@@ -49,6 +49,32 @@ def make_rows(tokenizer: Any, settings: argparse.Namespace) -> list[dict[str, An
     return rows
 
 
+def save_random_model(folder: str) -> None:
+    """The shape of Qwen2.5-1.5B with random weights, for a machine that cannot download."""
+    import tokenizers
+    import torch
+    import transformers
+
+    bpe = tokenizers.ByteLevelBPETokenizer()
+    bpe.train_from_iterator([f" {WORDS} " + " ".join(RULES)], min_frequency=1, special_tokens=["<|im_end|>"])
+    template = "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    template += "{% if add_generation_prompt %}assistant\n{% endif %}"
+    backend = tokenizers.Tokenizer.from_str(bpe.to_str())
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, eos_token="<|im_end|>", chat_template=template
+    )
+    tokenizer.save_pretrained(folder)
+    shape = {"hidden_size": 1536, "intermediate_size": 8960, "num_hidden_layers": 28, "tie_word_embeddings": True}
+    config = transformers.Qwen2Config(**shape, num_attention_heads=12, num_key_value_heads=2)
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+
+
+def apart(function: Any, *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
 def measure(settings: argparse.Namespace, layout: str) -> dict[str, Any]:
     import datasets
     import torch
@@ -90,6 +116,7 @@ def measure(settings: argparse.Namespace, layout: str) -> dict[str, Any]:
         "slowest": max(times),
         "peak_gib": (torch.cuda.max_memory_allocated() if gpu else resident) / 2**30,
         "loss": loss,
+        "packed": trainer.state.log_history[-1]["packed"],
         "prompt_tokens": len(row["prompt_ids"][0]),
         "response_tokens": len(row["response_ids"][0]),
         "device": torch.cuda.get_device_name() if gpu else f"CPU, {torch.get_num_threads()} thread(s)",
@@ -99,6 +126,7 @@ def measure(settings: argparse.Namespace, layout: str) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--random", action="store_true", help="Use a random 1.5B model, which needs a GPU.")
     parser.add_argument("--prompt-tokens", type=int, nargs="+", default=[64, 192])
     parser.add_argument("--response-tokens", type=int, default=64)
     parser.add_argument("--batch-size", type=int, default=2)
@@ -106,19 +134,23 @@ def main() -> None:
     parser.add_argument("--json", help="Also write the measurements to this file.")
     settings = parser.parse_args()
     results = []
-    for length in settings.prompt_tokens:
-        case = argparse.Namespace(**(vars(settings) | {"prompt_tokens": length}))
-        for layout in LAYOUTS:
-            with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process:
-                results.append(process.submit(measure, case, layout).result())
+    with tempfile.TemporaryDirectory() as folder:
+        if settings.random:
+            apart(save_random_model, folder)
+            settings.model = "random weights in the shape of Qwen2.5-1.5B"
+        for length in settings.prompt_tokens:
+            case = vars(settings) | {"prompt_tokens": length, "model": folder if settings.random else settings.model}
+            results += [apart(measure, argparse.Namespace(**case), layout) for layout in LAYOUTS]
     print(f"\n{settings.model}, {results[0]['device']}, {settings.batch_size} rows a step, {settings.steps} steps\n")
-    print("| Prompt + response tokens | Layout | Seconds a step (range) | Against plain | Peak GiB | Mean loss |")
-    print("|---|---|---|---|---|---|")
+    print(
+        "| Prompt + response tokens | Layout | Seconds a step (range) | Against plain | Peak GiB | Mean loss | Packed |"
+    )
+    print("|---|---|---|---|---|---|---|")
     plain = {result["prompt_tokens"]: result["seconds_per_step"] for result in results if result["layout"] == "plain"}
     for result in results:
         print(
             "| {prompt_tokens} + {response_tokens} | {layout} | {seconds_per_step:.2f} "
-            "({fastest:.2f} to {slowest:.2f}) | {speed:.2f}x | {peak_gib:.2f} | {loss:.5f} |".format(
+            "({fastest:.2f} to {slowest:.2f}) | {speed:.2f}x | {peak_gib:.2f} | {loss:.5f} | {packed:.0%} |".format(
                 speed=plain[result["prompt_tokens"]] / result["seconds_per_step"], **result
             )
         )
