@@ -15,37 +15,40 @@ _UNITS = (
 _FORMS = "json|xml|yaml|csv|html|latex|sql|haiku|sonnet|limerick|poem|tweet|headline"
 _FORMS_ZH = "诗|对联|代码|脚本|程序|函数"
 _BARE = (
-    r"yes or no|true or false|(?:only|just) (?:answer|reply|respond|output|give|return)|(?:answer|reply"
-    r"|respond) (?:only|with)|只(?:回答|输出|回复|需)"
+    "yes or no|true or false|(?:only|just) (?:answer|reply|respond|output|give|return)"
+    "|(?:answer|reply|respond) (?:only|with)"
 )
+_BARE_ZH = "只(?:回答|输出|回复|需)"
 _CODE = r"code|function|script|program|python|javascript|java|regex|query"
 
 
-def _pattern(words: str, chinese: str, other: str = "(?!)") -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{words})s?\b|{chinese}|{other}")
+def _pattern(words: str, chinese: str, other: str = "") -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """For any text, and for text that is not plain ASCII. They are quicker apart."""
+    english = rf"\b(?=\w)(?:{words}|{other})s?\b" if other else rf"\b(?=\w)(?:{words})s?\b"
+    return re.compile(english, re.ASCII), re.compile(chinese)
 
 
 _TOPICS = {
     "length": _pattern(
         rf"{_NUMBER}[ -](?:\w+ )?(?:{_UNITS})|brief(?:ly)?|concise(?:ly)?|succinct(?:ly)?|short(?:er|en)?|long(?:er)?|"
         rf"detail(?:ed)?|in[ -]depth|length|a (?:sentence|paragraph|word)|essay|{_FORMS}",
-        r"[\d一二两三四五六七八九十百千几]+\s*个?[字词句段行条点种项]|简[短要洁单述]|详[细尽]|字数|篇幅|诗",
+        r"[\d一二两三四五六七八九十百千几]+\s*个?[字词句段行条点种项]|简[短要洁单述]|详[细尽]|字数|篇幅|诗|" + _BARE_ZH,
         _BARE,
     ),
     "layout": _pattern(
         rf"list|bullet(?:ed)?|numbered|table|markdown|format(?:ted)?|outline|step.by.step|(?:a|one|single) "
         rf"paragraph|section|{_FORMS}",
-        f"列[表出举]|罗列|分[点条段]|表格|格式|大纲|步骤|{_FORMS_ZH}",
+        f"列[表出举]|罗列|分[点条段]|表格|格式|大纲|步骤|{_FORMS_ZH}|{_BARE_ZH}",
         _BARE,
     ),
     "start": _pattern(
         rf"(?:start|begin|open)(?:ning|ing)? (?:\w+ ){{0,2}}(?:with|by)|repeat|quotation|quote|{_FORMS}",
-        "开头|开始|重复|引号",
+        f"开头|开始|重复|引号|{_BARE_ZH}",
         _BARE,
     ),
     "end": _pattern(
         rf"(?:end|finish|close|conclude)(?:ing)? (?:\w+ ){{0,2}}(?:with|by)|postscript|p\.s|{_FORMS}",
-        "结尾|结束|附言",
+        f"结尾|结束|附言|{_BARE_ZH}",
         _BARE,
     ),
     "title": _pattern("title|heading|header|headline", "标题|题目"),
@@ -64,7 +67,7 @@ _TOPICS = {
     "numbers": _pattern(
         rf"number(?:ed)?|digit|numeral|how (?:many|much|old)|calculate|year|date|when|percent(?:age)?|solve|{_CODE}",
         "数字|多少|几|计算|哪一?年|何时|代码",
-        r"\d",
+        r"\d+\w*",
     ),
     "emphasis": _pattern("bold|italic|highlight(?:ed)?|markdown|asterisk|plain text", "加粗|粗体|斜体|突出|纯文本"),
     "person": _pattern(
@@ -105,4 +108,5 @@ class _Demands:
             words = tokens(self._prompt)
             if sum(word in COMMON for word in words) < 0.2 * len(words):  # Not English, so it wants its own language.
                 return True
-        return topic in _TOPICS and bool(_TOPICS[topic].search(self._prompt))
+        patterns = _TOPICS.get(topic, ())[: 1 if self._prompt.isascii() else 2]
+        return any(pattern.search(self._prompt) for pattern in patterns)

@@ -60,6 +60,9 @@ def is_spaced(text: str) -> bool:
 @cached
 def detect_language(text: str) -> str | None:
     """An ISO 639-1 code, or None for a text without letters."""
+    words = tokens(text[:600])
+    if len(words) >= 8 and text[:600].isascii() and sum(map(COMMON.__contains__, words)) >= 0.4 * len(words):
+        return "en"  # Plainly so, which spares most texts the model.
     import py3langid  # Loading its model takes a second.
 
     return py3langid.classify(text[:600].lower())[0] if _LETTER.search(text) else None

@@ -26,7 +26,7 @@ class TableWriter:
         self, model: type[BaseModel], carried: Sequence[str], scratch: Path, without: Sequence[str] = ()
     ) -> None:
         self._nested = pa.schema([field for field in arrow_schema(model, carried) if field.name not in without])
-        self.schema = _flat(self._nested.empty_table()).schema
+        self.schema = _flat(pa.Table.from_batches([], self._nested)).schema  # empty_table() would import pandas.
         self._scratch = scratch
         self._pending: list[bytes] = []
         self._size = 0

@@ -35,6 +35,8 @@ class Hub:
         return web.json_response({})
 
     async def info(self, request):
+        if self.refuses:
+            return web.json_response({"error": "Invalid token"}, status=401)
         siblings = [{"rfilename": name} for name in self.files]
         return web.json_response(
             {"id": "me/data", "sha": f"{self.commits:040}", "private": self.private, "siblings": siblings}

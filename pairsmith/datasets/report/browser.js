@@ -34,7 +34,8 @@ function changedIn(row) {
 
 function verdicts(row, prompt, response, changed) {
   const found = (row.verdicts ?? []).filter(verdict => verdict.prompt === prompt && verdict.response === response);
-  const lines = found.map(verdict => make("div", "",
+  const place = verdict => verdict.gate ? Infinity : textOf(row[prompt]).lastIndexOf(verdict.constraint);
+  const lines = found.sort((a, b) => place(a) - place(b) || 0).map(verdict => make("div", "",
     make("b", verdict.passed ? "pass" : "fail", verdict.passed ? "✓ " : "✗ "),
     changed.includes(verdict.constraint) ? make("mark", "", verdict.constraint) : verdict.constraint,
     make("small", "", ` ${verdict.by}${verdict.score === null ? "" : `, ${verdict.score}/10`} ${verdict.reason}`)));
@@ -46,7 +47,7 @@ function verdicts(row, prompt, response, changed) {
 function grid(row, prompts) {
   const changed = changedIn(row);
   const responses = RESPONSES.filter(name => isTurns(row[name]));
-  const origin = name => (row.origins ?? []).filter(o => o.response === name).map(o => `${o.how} ${o.note}`).join("");
+  const origin = name => (row.origins ?? []).filter(o => o.response === name).map(o => [o.how, o.note].filter(Boolean).join(": ")).join("");
   const cells = responses.length
     ? [make("div", ""), ...responses.map(name => cell(name, turns(row[name]), make("small", "", origin(name))))]
     : [];

@@ -4,6 +4,7 @@ import base64
 import bisect
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pygal
@@ -46,8 +47,9 @@ def _bars(title: str, labels: Sequence[object], series: Mapping[str, Sequence[in
         style=_STYLE,
         js=[],
         width=540,
-        height=60 + 22 * rows + 25 * (len(series) > 1),
+        height=60 + 22 * rows + 45 * (len(series) > 1),
         margin=8,
+        margin_bottom=30 if len(series) > 1 else 8,
         show_legend=len(series) > 1,
         legend_at_bottom=True,
         legend_at_bottom_columns=3,
@@ -98,7 +100,7 @@ def coverage_charts(rows: Sequence[Stored]) -> Iterator[Chart]:
         for name in _RESPONSES
     }
     if any(lengths.values()):
-        labels = [f"under {edge:,}" for edge in _LENGTHS] + ["longer"]
+        labels = [f"{low:,} to {high - 1:,}" for low, high in pairwise((0, *_LENGTHS))] + ["longer"]
         series = {name: [counts[place] for place in range(len(labels))] for name, counts in lengths.items() if counts}
         yield _bars("Response lengths, in characters", labels, series)
     yield from _counted(
