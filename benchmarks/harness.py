@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import itertools
 import json
+import math
 import os
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -56,7 +58,7 @@ def start(command: Sequence[object], **options: Any) -> "subprocess.Popen[bytes]
     return subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, start_new_session=True, **options)
 
 
-def measure(command: Sequence[object], log: Path) -> Cost:
+def measure(command: Sequence[object], log: Path, patience: float = math.inf) -> Cost:
     """CPU time and memory include the command's child processes."""
     began, peak = time.perf_counter(), 0
     with log.open("wb") as errors:
@@ -65,6 +67,9 @@ def measure(command: Sequence[object], log: Path) -> Cost:
         pid, status, usage = os.wait4(process.pid, os.WNOHANG)
         if pid:
             break
+        if time.perf_counter() - began > patience:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise TimeoutError
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)] if tick % 25 == 0 else []
             peak = max(peak, sum(member.memory_info().rss for member in family))

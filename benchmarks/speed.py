@@ -35,7 +35,7 @@ def run(tool: Tool, rows: int, latency: float) -> Cost:
         return measure(tool(url, rows, CONCURRENCY, Path(folder)), Path(folder) / "log")
 
 
-def repeated_after_kill(tool: Tool, rows: int) -> int:
+def repeated_after_kill(tool: Tool, rows: int) -> str:
     """Requests answered beyond those needed, when a run is killed halfway and then run again."""
     simulator = Simulator(CONCURRENCY, 0.1)
     with tempfile.TemporaryDirectory() as folder, serving(simulator) as url:
@@ -45,8 +45,11 @@ def repeated_after_kill(tool: Tool, rows: int) -> int:
             time.sleep(0.005)
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-        measure(command, Path(folder) / "log")
-    return simulator.completed - 3 * rows
+        try:
+            measure(command, Path(folder) / "log", patience=60)
+        except TimeoutError:
+            return "not finished in 60 s"
+    return f"{simulator.completed - 3 * rows:,}"
 
 
 def main() -> None:
@@ -78,7 +81,7 @@ def main() -> None:
             f"{value / base:.2f}× ({unit.format(value)})"
             for value, base, unit in zip(medians, floor, units, strict=True)
         ]
-        print(f"| {name} | {' | '.join(cells)} | {repeated_after_kill(tool, 1000):,} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} | {repeated_after_kill(tool, 1000)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,19 @@ from pairsmith.pipeline.layouts import KNOWN_COLUMNS
 from pairsmith.pipeline.tables import read_csv, read_workbook
 from pairsmith.schemas.build import InputSettings
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030"]
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+    "cp1251",
+    "gb18030",
+    "cp932",
+    "cp949",
+]
 _TEXT_FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "txt")
 
 

@@ -30,7 +30,11 @@ def read_csv(stream: TextIO, known: Container[str]) -> Iterator[Entry]:
         )
 
     # With one column there is no separator, and a comma in a prompt is just a comma.
-    reader = csv.reader(bounded_lines(stream), delimiter=max(f"{_NO_SEPARATOR},;\t|", key=score), strict=True)
+    separator = max(f"{_NO_SEPARATOR},;\t|", key=score)
+    is_spaced = any(
+        column_name(cell) in known and cell[0] == " " for line in head for cell in line.split(separator)[1:]
+    )
+    reader = csv.reader(bounded_lines(stream), delimiter=separator, skipinitialspace=is_spaced, strict=True)
 
     def rows() -> Iterator[tuple[int, Sequence[Any] | str]]:
         while True:

@@ -94,6 +94,11 @@ def test_one_prompt_a_line(tmp_path, name, text):
     assert [record.fields["prompt"] for record in read_records(tmp_path / name)] == ["Hello, you", "你好；世界"]
 
 
+def test_a_space_after_each_separator_is_no_part_of_the_text(tmp_path):
+    (tmp_path / "a.csv").write_text('prompt, chosen, rejected\nWhy?, "Rain, mostly.", No\n')
+    assert read(tmp_path / "a.csv") == [{"prompt": "Why?", "chosen": "Rain, mostly.", "rejected": "No"}]
+
+
 def test_a_json_list_is_read_across_chunks(tmp_path):
     many = [{"prompt": "é" * (number * 37 % 900), "n": number + 0.5, "ok": True} for number in range(1500)]
     (tmp_path / "a.json").write_text(json.dumps(many, indent=1))
