@@ -5,8 +5,10 @@ import contextlib
 import logging
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from pairsmith.errors import RunStopped, UsageError
 from pairsmith.llm.types import Backend, Gone, Reply, Request
@@ -34,6 +36,17 @@ class Host:
         await self._backend.release()
 
 
+@contextlib.contextmanager
+def without_usage_reports() -> Iterator[None]:
+    """For starting a Ray without a dashboard.
+
+    Ray then still starts the dashboard's process, for its usage module alone, and that module probes the clouds'
+    metadata addresses even when reporting is off. No option prevents it, so the process is not started.
+    """
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        yield
+
+
 class Cluster:
     """The connection to Ray, made for the first replica and closed after the last, unless the caller made it."""
 
@@ -50,8 +63,9 @@ class Cluster:
         if not ray.is_initialized():
             options = {"include_dashboard": False} if address == "local" else {}
             try:
-                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-            except (ConnectionError, ValueError) as error:
+                with without_usage_reports():
+                    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+            except Exception as error:  # A start that times out raises a bare one.
                 raise RunStopped(f"Cannot reach Ray at {address}: {str(error).splitlines()[0]}") from None
             cls.ours = True
         cls.users += 1

@@ -29,10 +29,12 @@ LOSE_A_NODE = """
 import sys
 from ray.cluster_utils import Cluster
 import pairsmith
+from pairsmith.llm.ray import without_usage_reports
 
 recipe, source, model, out = sys.argv[1:]
 size = {"num_cpus": 1, "object_store_memory": 10**8}
-cluster = Cluster(initialize_head=True, head_node_args=size | {"include_dashboard": False})
+with without_usage_reports():
+    cluster = Cluster(initialize_head=True, head_node_args=size | {"include_dashboard": False})
 nodes = [cluster.add_node(**size)]
 
 def watch(progress):
