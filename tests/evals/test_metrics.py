@@ -67,6 +67,7 @@ def test_concordance_leaves_out_ties_and_missing_ratings():
     result = concordance([([0.1, 0.5, 0.9, 0.9, None], [0.2, 0.6, 0.4, 0.8, 0.3])])
     assert (result.value, result.count) == (pytest.approx(4 / 5), 5)
     assert concordance([([0.5, 0.5], [0.1, 0.9])]).value is None
+    assert bounds(concordance([([0.1, 0.5], [0.1, 0.9])])) == (1, 0.2065, 1, 1)
 
 
 def test_the_interval_of_concordance_covers_the_truth():

@@ -34,7 +34,11 @@ def concordance(judge_pairs: Sequence[tuple[Ratings, Ratings]]) -> stats.Estimat
         return stats.mean([])
     # Each pair was counted from both its rows, and each row moves the rate through both ends of its pairs.
     rate = pooled(agreed.tolist(), decided.tolist(), spread=2)
-    return within(rate, 0, 1).model_copy(update={"count": rate.count // 2})
+    count = rate.count // 2
+    if rate.value in (0, 1):  # That interval has no width here. Wilson's is taken on pairs that share no row.
+        trials = int((decided > 0).sum()) // 2
+        rate = stats.proportion(rate.value * trials, trials)
+    return within(rate, 0, 1).model_copy(update={"count": count})
 
 
 @dataclass(kw_only=True)
