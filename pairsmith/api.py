@@ -25,6 +25,7 @@ log = logging.getLogger("pairsmith")
 
 Overrides = Mapping[str, Any] | Iterable[str]
 
+_AUDITED = 5000  # Rows of each config that a build checks again. `audit` and `publish` check all.
 _FLAGS = {
     "base_url": "model.base_urls",
     "judge_base_url": "judge.base_urls",
@@ -76,7 +77,7 @@ def build(
 def _finish(built: Built) -> None:
     """The card names the shards, so replacing it is the moment at which `load_dataset` sees the new build."""
     manifest = built.manifest
-    checked = audit_build(built) if manifest.status == "complete" else None
+    checked = audit_build(built, _AUDITED) if manifest.status == "complete" else None
     if checked:
         write_card(built, checked)
     save_manifest(built.folder, manifest)

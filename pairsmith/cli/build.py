@@ -57,15 +57,21 @@ def _build_or_plan(
     display.show_result(manifest, out)
 
 
-def _settings() -> None:
+def _settings(command: Annotated[str, Argument(help="build or eval.")] = "build") -> None:
+    from pairsmith.evals.settings import EvalSettings
     from pairsmith.schemas.build import BuildSettings
+    from pairsmith.schemas.models import ModelSettings
     from pairsmith.schemas.settings import flat_fields
 
-    for name, field in flat_fields(BuildSettings):
-        if not name.startswith(("judge.", "policy.")):
+    if command not in ("build", "eval"):
+        raise typer.BadParameter("give build or eval; `pairsmith train --help` has the trainers' options.")
+    settings = BuildSettings if command == "build" else EvalSettings
+    roles = [name for name, field in settings.model_fields.items() if field.annotation is ModelSettings]
+    for name, field in flat_fields(settings):
+        if name.partition(".")[0] not in roles[1:]:
             default = "" if field.default in (None, "", [], {}) else f" [{field.default}]"
-            print(f"{name:28}{field.description}{default}")
-    print("\nEvery model.* setting is a judge.* and a policy.* one too.")
+            print(f"{name:28}{field.description or ''}{default}")
+    print(f"\nEvery {roles[0]}.* setting is there for {' and '.join(f'{role}.*' for role in roles[1:])} too.")
 
 
 def _kinds(
@@ -85,5 +91,5 @@ def _kinds(
 def register(app: typer.Typer) -> None:
     app.command("build", help="Build a dataset. The same command continues a run that stopped.")(_build_or_plan)
     app.command("plan", help="Show a build's stages and its likely cost, calling no model.")(_build_or_plan)
-    app.command("settings", help="List a build's settings.")(_settings)
+    app.command("settings", help="List the settings of build or eval.")(_settings)
     app.command("kinds", help="List the constraint kinds that code can check.")(_kinds)

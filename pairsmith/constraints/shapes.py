@@ -4,6 +4,8 @@ import bisect
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from random import Random
 from typing import Any, ClassVar, Literal, Self
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
@@ -11,6 +13,7 @@ from pairsmith.schemas.base import Language
 
 Relation = Literal["at least", "less than"]
 
+_ANY = Random(0)
 _RELATIONS = {
     "en": {"at least": "at least", "less than": "fewer than"},
     "zh": {"at least": "不少于", "less than": "少于"},
@@ -33,8 +36,12 @@ class Counted(Kind):
         """What a reader who counts in another fair way would get."""
         return ()
 
+    @staticmethod
+    def span_of(number: int, relation: Relation = "at least") -> Span:
+        return (number, math.inf) if relation == "at least" else (0, number - 1)
+
     def span(self) -> Span:
-        return self.number, math.inf
+        return self.span_of(self.number)
 
     def allows(self, count: int) -> bool:
         low, high = self.span()
@@ -58,27 +65,40 @@ class Counted(Kind):
         return ({},)
 
     @classmethod
-    def with_number(cls, number: int, hints: Hints, subject: dict[str, Any]) -> Iterator[Self]:
-        yield cls(number=number, **subject)
+    def forms(cls, number: int, rng: Random) -> Iterable[dict[str, Any]]:
+        """The arguments that bound the count by this number."""
+        return ({"number": number},)
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
         for subject in cls.subjects(hints):
-            counter = next(cls.with_number(cls.steps[-1], hints, subject))
-            met, broken = [counter.count(text) for text in hints.meets], [counter.count(text) for text in hints.breaks]
+            fixed = tuple(subject.items())
+            met, broken = ([_count(cls, fixed, text) for text in texts] for texts in (hints.meets, hints.breaks))
             if set(met) & set(broken):
                 continue
             places = [bisect.bisect(cls.steps, count) for count in met + broken]
             near = {step for place in places for step in cls.steps[max(0, place - 2) : place + 2]}
             for number in hints.shuffled(sorted(near) or cls.typical):
-                for candidate in cls.with_number(number, hints, subject):
-                    if all(map(candidate.allows, met)) and not any(map(candidate.allows, broken)):
-                        yield candidate
+                for form in cls.forms(number, hints.rng):
+                    low, high = cls.span_of(**form)
+                    if all(low <= count <= high for count in met) and not any(low <= count <= high for count in broken):
+                        yield cls(**form, **subject)
+
+
+@lru_cache(maxsize=256)  # The stages that work on one row count the same things.
+def _count(kind: type[Counted], subject: tuple[tuple[str, Any], ...], text: str) -> int:
+    return _counter(kind, subject).count(text)
+
+
+@lru_cache(maxsize=256)
+def _counter(kind: type[Counted], subject: tuple[tuple[str, Any], ...]) -> Counted:
+    return kind(**next(iter(kind.forms(1, _ANY))), **dict(subject))
 
 
 class Exactly(Counted):
-    def span(self) -> Span:
-        return self.number, self.number
+    @staticmethod
+    def span_of(number: int, relation: Relation = "at least") -> Span:
+        return number, number
 
 
 class Bounded(Counted):
@@ -87,16 +107,22 @@ class Bounded(Counted):
     relation: Relation
 
     def span(self) -> Span:
-        return (self.number, math.inf) if self.relation == "at least" else (0, self.number - 1)
+        return self.span_of(self.number, self.relation)
 
     def slots(self, language: Language) -> dict[str, object]:
         return super().slots(language) | {"relation": _RELATIONS[language][self.relation]}
 
     @classmethod
-    def with_number(cls, number: int, hints: Hints, subject: dict[str, Any]) -> Iterator[Self]:
-        # Nobody says "fewer than 1" for none, or "fewer than 2" for one.
-        for relation in hints.shuffled(("at least", "less than") if number > 2 else ("at least",)):
-            yield cls(number=number, relation=relation, **subject)
+    def forms(cls, number: int, rng: Random) -> Iterable[dict[str, Any]]:
+        forms = [{"number": number, "relation": relation} for relation in ("at least", "less than")]
+        if number <= 2:  # Nobody says "fewer than 1" for none, or "fewer than 2" for one.
+            return forms[:1]
+        return forms if rng.random() < 0.5 else forms[::-1]
+
+
+@lru_cache(maxsize=64)
+def _holds(pattern: re.Pattern[str], text: str) -> bool:
+    return bool(pattern.search(text))
 
 
 class Requires(Kind):
@@ -106,10 +132,10 @@ class Requires(Kind):
     quantities: ClassVar[tuple[str, ...]] = ()
 
     def check(self, text: str) -> bool:
-        return bool(self.pattern.search(text))
+        return _holds(self.pattern, text)
 
     def is_clear(self, text: str) -> bool:
-        return not self.lookalike or bool(self.lookalike.search(text)) == bool(self.pattern.search(text))
+        return not self.lookalike or _holds(self.lookalike, text) == _holds(self.pattern, text)
 
     def limits(self) -> dict[str, Span]:
         return dict.fromkeys(self.quantities, SOME)

@@ -52,18 +52,32 @@ def language_of(text: str) -> Language:
     return "zh" if is_chinese else "en"
 
 
+@cached
 def is_spaced(text: str) -> bool:
     """Whether spaces part its words, so that IFEval's idea of a word fits."""
     return text.isascii() or not _UNSPACED.search(text)
 
 
 @cached
+def plain_language(text: str) -> Language | None:
+    """English or Chinese, where a glance at the start of the text leaves no doubt."""
+    head = text[:400]
+    if not is_spaced(head):
+        return "zh" if language_of(head) == "zh" and len(HAN.findall(head)) > 0.5 * len(head) > 5 else None
+    words = tokens(head)
+    return (
+        "en"
+        if len(words) >= 6 and sum(map(COMMON.__contains__, words)) >= 0.35 * len(words) and head.isascii()
+        else None
+    )
+
+
+@cached
 def detect_language(text: str) -> str | None:
     """An ISO 639-1 code, or None for a text without letters."""
-    words = tokens(text[:600])
-    if len(words) >= 8 and text[:600].isascii() and sum(map(COMMON.__contains__, words)) >= 0.4 * len(words):
-        return "en"  # Plainly so, which spares most texts the model.
-    import py3langid  # Loading its model takes a second.
+    if language := plain_language(text):
+        return language
+    import py3langid  # Its model takes a second and 130 MB to load.
 
     return py3langid.classify(text[:600].lower())[0] if _LETTER.search(text) else None
 

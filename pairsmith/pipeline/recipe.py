@@ -103,6 +103,7 @@ class Recipe:
 
     `take_turns` names an input row's group, and the input is then taken from the groups in turn. `even_over` is a
     column of the main config over whose values `--rows` spreads evenly. `notes` are shown, and go on the card.
+    `pure` says that no stage asks a model or keeps state between rows, so that rows can be spread over the cores.
     """
 
     def __init__(
@@ -115,9 +116,10 @@ class Recipe:
         take_turns: Callable[[Any], str] | None = None,
         even_over: str | None = None,
         notes: Sequence[str] = (),
+        pure: bool = False,
     ) -> None:
         self.name, self.parse, self.sample, self.notes = name, parse, sample, list(notes)
-        self.take_turns, self.even_over = take_turns, even_over
+        self.take_turns, self.even_over, self.pure = take_turns, even_over, pure
         self.input = self.varied = Stream(self, INPUT, _row_type(reads, "A recipe's input"))
         self.streams = {INPUT: self.input}
         self.configs: dict[str, list[Stream]] = {}
@@ -132,6 +134,8 @@ class Recipe:
             raise UsageError(f"The stage name {step.name} is taken. Give this one another: then(stage, name=...).")
         takes, gives = (parents[0].row_type,) * 2 if step.columns else _signature(step)
         _check_name(step.name, "stage")
+        if self.pure and step.is_async:
+            raise UsageError(f"The stage {step.name} is async, which no stage of a pure recipe can be.")
         for parent in parents:
             if not issubclass(parent.row_type, takes):
                 raise UsageError(

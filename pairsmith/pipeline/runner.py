@@ -13,12 +13,14 @@ from pydantic_core import to_json
 
 from pairsmith.errors import PairsmithError, Reject, RunStopped, UsageError
 from pairsmith.pipeline.context import Context, Resources
+from pairsmith.pipeline.forking import forked_map, workers
 from pairsmith.pipeline.recipe import Stage, Stream
-from pairsmith.pipeline.spool import Key, Spool, extended
+from pairsmith.pipeline.spool import HeldRows, Key, Sink, Spool, extended
 from pairsmith.schemas.base import Row, digest
 from pairsmith.schemas.manifest import StageRecord
 
 _JUDGE_YIELD_AFTER = 200  # Rows through a stage, and requests paid for in this run.
+_BEFORE_FORKING, _CHUNK = 100, 32
 
 
 class Node:
@@ -36,6 +38,7 @@ class Runner:
 
     def __init__(self, route: list[Stream], resources: Resources, spool: Spool) -> None:
         self._resources, self._spool, self._source = resources, spool, route[0]
+        self._sink: Sink = spool
         settings, recipe = resources.settings, route[0].recipe
         self.nodes = [Node(stream, stream.stage, 2 * settings.in_flight) for stream in route[1:] if stream.stage]
         self._children = {stream: [node for node in self.nodes if stream in node.stream.parents] for stream in route}
@@ -66,14 +69,36 @@ class Runner:
 
     async def _drain(self, stream: Stream, rows: Iterable[tuple[Key, Row]]) -> None:
         """Send rows down from a stream, until each has come to an end or to a table stage."""
+        rows = iter(rows)
+        has_work = any(not node.stage.columns for node in self._children[stream])
+        in_parallel = has_work and self._source.recipe.pure and workers() > 1
         try:
             async with asyncio.TaskGroup() as self._tasks:
-                for count, (key, row) in enumerate(rows):
+                # The first rows load whatever the stages need, which forked workers then share.
+                for count, (key, row) in enumerate(itertools.islice(rows, _BEFORE_FORKING if in_parallel else None)):
                     await self._pass_on(stream, key, row)
                     if not count % 16:
                         await asyncio.sleep(0)
+                if in_parallel:
+                    await self._fork(stream, rows)
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
+
+    async def _fork(self, stream: Stream, rows: Iterator[tuple[Key, Row]]) -> None:
+        async def in_worker(chunk: list[tuple[Key, Row]]) -> tuple[HeldRows, list[StageRecord]]:
+            self._sink = held = HeldRows()
+            for node in self.nodes:
+                node.record = StageRecord(name=node.name)
+            for key, row in chunk:
+                await self._pass_on(stream, key, row)
+            return held, [node.record for node in self.nodes]
+
+        chunks = iter(lambda: list(itertools.islice(rows, _CHUNK)), [])
+        async for held, records in forked_map(lambda chunk: asyncio.run(in_worker(chunk)), chunks):
+            for stored in held.rows:
+                self._spool.add(*stored)
+            for node, record in zip(self.nodes, records, strict=True):
+                node.record.absorb(record)
 
     def _offered(self, node: Node, parent: Stream, key: Key, row: Row) -> Iterator[tuple[Key, Row]]:
         """The row as a stage gets it: with its variants, and where streams merge, with a key of its own."""
@@ -109,7 +134,7 @@ class Runner:
             self._tally(node, row, kept=True)
             for output_key, output in outputs:
                 node.record.rows_out += 1
-                self._spool.add(node.name, output_key, output.split, to_json(output))
+                self._sink.add(node.name, output_key, output.split, to_json(output))
                 await self._pass_on(node.stream, output_key, output)
         if node.is_async:
             node.room.release()
@@ -124,7 +149,7 @@ class Runner:
         record = node.record
         record.count_rejection(reject.reason)
         self._tally(node, row, kept=False)
-        self._spool.reject(node.name, key, reject, to_json(row), id=row.id, seed_id=row.seed_id)
+        self._sink.reject(node.name, key, reject, to_json(row), id=row.id, seed_id=row.seed_id)
         done, paid = record.kept + record.rejected, sum(model.sent for model in self._resources.models.values())
         if (
             node.is_vital

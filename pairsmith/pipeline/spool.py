@@ -40,7 +40,26 @@ def rejections_of(stage: str) -> str:
     return f"rejected/{stage}"
 
 
-class Spool:
+class Sink:
+    def add(self, name: str, key: Key, split: str, json: bytes) -> None:
+        raise NotImplementedError
+
+    def reject(self, stage: str, key: Key, reject: Reject, row: bytes, **known: str | int) -> None:
+        fields = {"stage": stage, "reason": clean(reject.reason), "detail": clean(reject.detail), "row": row.decode()}
+        self.add(rejections_of(stage), key, "", to_json(fields | known))
+
+
+class HeldRows(Sink):
+    """A worker's rows, on their way to the spool."""
+
+    def __init__(self) -> None:
+        self.rows: list[tuple[str, Key, str, bytes]] = []
+
+    def add(self, name: str, key: Key, split: str, json: bytes) -> None:
+        self.rows.append((name, key, split, json))
+
+
+class Spool(Sink):
     """Scratch space: nothing in it outlives the run, so it needs no journal."""
 
     def __init__(self, path: Path) -> None:
@@ -56,10 +75,6 @@ class Spool:
 
     def add(self, name: str, key: Key, split: str, json: bytes) -> None:
         self.db.execute("INSERT INTO rows VALUES (?, ?, ?, ?)", (name, key, split, json))
-
-    def reject(self, stage: str, key: Key, reject: Reject, row: bytes, **known: str | int) -> None:
-        fields = {"stage": stage, "reason": clean(reject.reason), "detail": clean(reject.detail), "row": row.decode()}
-        self.add(rejections_of(stage), key, "", to_json(fields | known))
 
     def read(self, names: Sequence[str]) -> Iterator[Stored]:
         """The rows of these tables, in order."""

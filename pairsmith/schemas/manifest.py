@@ -30,6 +30,15 @@ class StageRecord(BaseModel):
         self.rejected += 1
         self.reasons[reason] = self.reasons.get(reason, 0) + 1
 
+    def absorb(self, other: "StageRecord") -> None:
+        """Add the counts of a worker that asked no model."""
+        for name in ("rows_in", "kept", "rejected", "rows_out"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.reasons = dict(Counter(self.reasons) + Counter(other.reasons))
+        for value, (rows, kept) in other.yields.items():
+            before = self.yields.get(value, (0, 0))
+            self.yields[value] = before[0] + rows, before[1] + kept
+
     def yield_summary(self) -> str:
         return "; ".join(f"{value}: {kept:,} of {rows:,}" for value, (rows, kept) in self.yields.items())
 

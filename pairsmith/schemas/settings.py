@@ -83,7 +83,7 @@ def _assign(tree: dict[str, Any], fields: Mapping[str, FieldInfo], name: str, va
             if f"{name}.{main}" in fields:
                 return _assign(tree, fields, f"{name}.{main}", value)
         close = [known for known in fields if known.endswith(f".{name}")] or difflib.get_close_matches(name, fields, 1)
-        hint = f"Did you mean {close[0]}?" if close else "`pairsmith settings` lists them."
+        hint = f"Did you mean {close[0]}?" if close else "`pairsmith settings [eval]` lists them."
         raise UsageError(f"Unknown setting {name!r}. {hint}")
     if isinstance(value, Path):
         value = str(value)

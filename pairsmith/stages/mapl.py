@@ -24,7 +24,7 @@ class Pair(Row):
 
 
 def recipe(settings: BuildSettings) -> Recipe:
-    mapl = Recipe("mapl", Pair, parse=_parse, sample=SAMPLES / "pairs.jsonl")
+    mapl = Recipe("mapl", Pair, parse=_parse, sample=SAMPLES / "pairs.jsonl", pure=True)
     pairs = cleaned(mapl.input, settings)
     pairs.then(inter_sample).write("mapl_inter")
     pairs.then(intra_sample_a).write("mapl_intra")
@@ -62,8 +62,8 @@ def inter_sample(row: Pair, context: Context) -> list[MaplInterRow]:
         raise Reject("no instruction tells the two responses apart")
     kinds = [first]
     for kind in picker.free(kinds) if count > 1 else ():
-        found = picker.derive(kind, kinds, meets=[row.chosen])
-        if found and found.label(row.rejected) is not None:
+        sides = ([row.chosen, row.rejected], []) if context.rng.random() < 0.7 else ([row.chosen], [row.rejected])
+        if found := picker.derive(kind, kinds, *sides):
             kinds.append(found)
             if len(kinds) == count:
                 break

@@ -262,6 +262,19 @@ def test_no_key_is_stored(serve, source, out, monkeypatch):
     assert not [file for file in out.rglob("*") if file.is_file() and b"sk-secret" in file.read_bytes()]
 
 
+def test_forked_workers_give_the_same_build(tmp_path, monkeypatch):
+    def odd(row: Item, context: Context) -> list[Item] | Reject:
+        return [Item(instruction="x", score=context.rng.random())] if number(row) % 2 else Reject("even")
+
+    source, results = instructions(tmp_path / "in.jsonl", 300), []
+    for pure in (False, True):
+        for module in ("runner", "forking"):
+            monkeypatch.setattr(f"pairsmith.pipeline.{module}.workers", lambda: 2)
+        stages = build(one_stage(odd, pure=pure), tmp_path / str(pure), input=source).stages
+        results.append((stages, data_files(tmp_path / str(pure)), rejected(tmp_path / str(pure))))
+    assert results[0] == results[1]
+
+
 def test_a_build_runs_inside_a_running_loop(source, out):
     async def notebook():
         return build(one_stage(keep), out, input=source)

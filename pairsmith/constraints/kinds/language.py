@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded, Forbids, Relation, Requires
-from pairsmith.constraints.text import detect_language, keywords, language_of, tokens
+from pairsmith.constraints.text import detect_language, keywords, plain_language, tokens
 from pairsmith.schemas.base import Language
 
 _NAMES = {
@@ -29,6 +29,10 @@ _CODE = re.compile(r"```|[{};]\s*\n|https?://")
 def _is_in(code: str, text: str) -> bool:
     """As in IFEval, a text in which no language can be found passes."""
     return detect_language(text) in (code, None)
+
+
+def _ends(text: str) -> tuple[str, str]:
+    return text, text[len(text) // 2 :][-400:]
 
 
 def _only(code: str) -> dict[str, Span]:
@@ -53,11 +57,8 @@ class ResponseLanguage(Kind):
         return _is_in(self.language, text)
 
     def is_clear(self, text: str) -> bool:
-        if len(tokens(text)) < 12 or _CODE.search(text):
-            return False
-        head, tail = text[: len(text) // 2][:200], text[len(text) // 2 :][-200:]
-        agrees_with_script = (detect_language(text) == "zh") == (language_of(text) == "zh")
-        return agrees_with_script and detect_language(head) == detect_language(tail) == detect_language(text)
+        is_prose = len(tokens(text[:400])) >= 12 and not _CODE.search(text)
+        return is_prose and len({detect_language(part) for part in _ends(text)}) == 1
 
     def slots(self, language: Language) -> dict[str, object]:
         return {"language": _NAMES.get(self.language, (self.language,) * 2)[language == "zh"]}
@@ -67,6 +68,8 @@ class ResponseLanguage(Kind):
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
+        if not all(plain_language(part) for text in hints.responses for part in _ends(text)):
+            return iter(())
         return (cls(language=code) for code in dict.fromkeys([hints.language, *hints.shuffled(list(_NAMES)[:5])]))
 
 
@@ -95,6 +98,11 @@ class Lowercase(Kind):
     def limits(self) -> dict[str, Span]:
         return {"capital letters": NONE, "capital words": NONE, "small letters": SOME} | _only("en")
 
+    @classmethod
+    def candidates(cls, hints: Hints) -> Iterator[Self]:
+        if all(plain_language(text) for text in hints.responses if text.islower()):
+            yield cls()
+
 
 class Uppercase(Kind):
     id = "change_case:english_capital"
@@ -121,6 +129,11 @@ class Uppercase(Kind):
     def limits(self) -> dict[str, Span]:
         return {"capital letters": SOME, "capital words": SOME, "small letters": NONE} | _only("en")
 
+    @classmethod
+    def candidates(cls, hints: Hints) -> Iterator[Self]:
+        if all(plain_language(text) for text in hints.responses if text.isupper()):
+            yield cls()
+
 
 class CapitalWords(Bounded):
     id = "change_case:capital_word_frequency"
@@ -144,7 +157,8 @@ class CapitalWords(Bounded):
 
     def count(self, text: str) -> int:
         # IFEval's tokeniser keeps "U.S." and "X-RAY" whole, and parts "I'm" at the apostrophe.
-        return sum(map(str.isupper, re.findall(r"\w+(?:[-./]\w+)*", text)))
+        shouted = " ".join(word for word in text.split() if not word.islower())
+        return sum(map(str.isupper, re.findall(r"\w+(?:[-./]\w+)*", shouted)))
 
     def other_counts(self, text: str) -> Iterable[int]:
         return (len(re.findall(r"(?<![\w'-])[A-Z]{2,}(?![\w-])", text)),)  # Few would count "I" or "A".

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from pairsmith.constraints import KINDS
 from pairsmith.datasets.audit.shortcuts import Shortcuts
-from pairsmith.datasets.built import Built
+from pairsmith.datasets.built import Built, Stored
 from pairsmith.errors import UsageError
 from pairsmith.llm import run_sync
 from pairsmith.schemas.base import Constraint, Record
@@ -44,6 +44,10 @@ class Audit(BaseModel):
     agreement: Estimate | None = None
     failed_judgements: int = 0
 
+    @property
+    def rows(self) -> int:
+        return sum(config.rows for config in self.configs.values())
+
     def ifeval_kinds(self) -> list[str]:
         return sorted(
             {kind for config in self.configs.values() for kind in config.kinds if kind in KINDS and KINDS[kind].ifeval}
@@ -76,7 +80,8 @@ def audit(
     return result
 
 
-def audit_build(built: Built) -> Audit:
+def audit_build(built: Built, most: int | None = None) -> Audit:
+    """With `most`, of a sample of that many rows of each config."""
     result = Audit()
     for config, record in built.manifest.configs.items():
         needed = (
@@ -85,18 +90,18 @@ def audit_build(built: Built) -> Audit:
             else None
         )
         if needed and needed <= {column.name for column in record.columns}:
-            result.configs[config] = _audit_config(built, config, result.false_rows)
+            result.configs[config] = _audit_config(built.rows(config, most=most), config, result.false_rows)
         else:
             result.unchecked.append(config)
     return result
 
 
-def _audit_config(built: Built, config: str, false_rows: list[FalseRow]) -> ConfigAudit:
+def _audit_config(rows: Iterable[Stored], config: str, false_rows: list[FalseRow]) -> ConfigAudit:
     from pairsmith.datasets.audit.labels import CHECKS, FalseLabel, labellers
 
     model, found, shortcuts = CONFIGS[config], ConfigAudit(), Shortcuts()
     lists = [name for name, field in model.model_fields.items() if field.annotation == list[Constraint]]
-    for stored in built.rows(config):
+    for stored in rows:
         found.rows += 1
         try:
             row = model.model_validate(stored, extra="ignore")
