@@ -57,9 +57,9 @@ PRESETS = {
         shared={"num_train_epochs": 1, "per_device_train_batch_size": 8, "save_strategy": "no"},
         methods={
             "sft": {"learning_rate": 1e-4},
-            "dpo": {"learning_rate": 1e-5, "variant": "plain", "per_device_train_batch_size": 4},
+            "dpo": {"learning_rate": 2e-5, "variant": "plain", "per_device_train_batch_size": 4, "max_steps": 16},
             "iopo": {"learning_rate": 5e-5, "nll_weight": 1.0, "per_device_train_batch_size": 4},
-            "mapl": {"learning_rate": 1e-5, "per_device_train_batch_size": 4},
+            "mapl": {"learning_rate": 2e-5, "per_device_train_batch_size": 4, "max_steps": 16},
         },
         mapl={"clean.duplicates": "exact", "mapl.most_instructions": 1},
     ),
