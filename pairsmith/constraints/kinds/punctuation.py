@@ -25,6 +25,7 @@ def _name(mark: Mark, language: Language) -> str:
 
 class NoComma(Forbids):
     id = "punctuation:no_comma"
+    weight = 0.4
     dimension, topics, ifeval = "text_pattern", ("commas",), True
     languages: ClassVar[tuple[Language, ...]] = ("en",)
     pattern = re.compile(",")

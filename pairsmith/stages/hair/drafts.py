@@ -28,10 +28,12 @@ GATES = {
     "safe": "the draft or the answer leaks something harmful",
 }
 
-_WORD = r"[^\s\x22\x5c_/—,;#]{1,20},?"
+# Any character but a space or ASCII punctuation. Not every server's grammar knows the Unicode classes.
+_LETTER = r"[^\s\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e—…]"
+_WORD = rf"{_LETTER}{{1,18}}(['-]{_LETTER}{{1,12}})?"
 _STEP = {
-    "en": rf"^{_WORD}( {_WORD}){{1,{MOST_WORDS - 1}}}$",
-    "zh": rf"^[^\s\x22\x5c#]{{2,{MOST_WORDS * CHARACTERS_PER_WORD}}}$",
+    "en": rf"^{_WORD}(,? {_WORD}){{1,{MOST_WORDS - 1}}}[.]?$",
+    "zh": rf"^{_LETTER}{{2,{MOST_WORDS * CHARACTERS_PER_WORD}}}$",
 }
 
 CategoryName = enum.StrEnum("CategoryName", list(CATEGORIES))  # type: ignore[misc]
