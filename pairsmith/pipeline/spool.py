@@ -79,7 +79,7 @@ class Spool(Sink):
     def read(self, names: Sequence[str]) -> Iterator[Stored]:
         """The rows of these tables, in order."""
         query = "SELECT key, name, split, json FROM rows WHERE name = ? ORDER BY key"
-        return map(Stored._make, heapq.merge(*(self.db.execute(query, (name,)) for name in names)))
+        return heapq.merge(*(map(Stored._make, self.db.execute(query, (name,))) for name in names))
 
     def clear(self) -> None:
         self.db.execute("DELETE FROM rows")
