@@ -47,7 +47,7 @@ class Model:
     ) -> str:
         """The answer, without any reasoning. `keep_truncated` is for evaluation, which scores whatever came."""
         reply = await self._reply(prompt, seed, self._sampling, None, usage)
-        return _without_reasoning(reply.text) if keep_truncated else self._answer(reply)
+        return without_reasoning(reply.text) if keep_truncated else self._answer(reply)
 
     async def ask_json(
         self, prompt: Prompt, shape: type[Parsed], *, seed: int = 0, usage: Usage | None = None
@@ -72,7 +72,7 @@ class Model:
             raise Reject(f"reply cut short: raise {self.role}.max_tokens", f"the limit was {self.settings.token_limit}")
         if reply.finish == "content_filter":
             raise Reject("the server's content filter stopped the reply")
-        answer = _without_reasoning(reply.text)
+        answer = without_reasoning(reply.text)
         if not answer and not may_be_empty:
             raise Reject("the reply had no answer")
         return answer
@@ -117,7 +117,7 @@ def _schema(shape: type[BaseModel]) -> dict[str, Any]:
     return shape.model_json_schema()
 
 
-def _without_reasoning(text: str) -> str:
+def without_reasoning(text: str) -> str:
     _, closed, answer = text.partition("</think>")
     if closed:
         return answer.strip()

@@ -67,7 +67,7 @@ def fit(trainer: Any, job: Job) -> None:
     checkpoint = _checkpoint(job, run)
     trainer.accelerator.wait_for_everyone()
     if trainer.is_world_process_zero():
-        settings = {"method": job.method, "data": job.data, "model": job.model, "options": _public(job.options)}
+        settings = {"method": job.method, "data": job.data, "model": job.model, "options": without_keys(job.options)}
         own = checkpoint.name if checkpoint and checkpoint.parent.resolve() == job.out.resolve() else None
         rows = {split: dataclasses.asdict(counts) for split, counts in getattr(trainer, "row_counts", {}).items()}
         write_record(job.out, **settings, rows=rows, run=run, checkpoint=own, finished=False)
@@ -90,7 +90,7 @@ def fit(trainer: Any, job: Job) -> None:
     trainer.save_state()
 
 
-def _public(options: dict[str, Any]) -> dict[str, Any]:
+def without_keys(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name != "hub_token"}
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from trl.trainer.utils import RepeatSampler
 
 from pairsmith.errors import PairsmithError, Reject, RunStopped, UsageError
-from pairsmith.llm.model import _without_reasoning
+from pairsmith.llm.model import without_reasoning
 from pairsmith.trainers.loading import say
 from pairsmith.trainers.online.processes import together
 from pairsmith.trainers.rows import RowCounts
@@ -110,7 +110,7 @@ class OnlineTrainer(trl.GRPOTrainer):
         return super()._generate([self._prompt(prompt) for prompt in prompts])
 
     def _calculate_rewards(self, inputs: Any, prompts: Any, completions: Any, completion_ids_list: Any) -> Tensor:
-        responses = [_without_reasoning(completion[-1].get("content") or "") for completion in completions]
+        responses = [without_reasoning(completion[-1].get("content") or "") for completion in completions]
         measured = together(lambda: self._measure(inputs, responses, list(map(len, completion_ids_list))))
         group = self.num_generations if self.model.training else self.num_generations_eval
         self._table: Table = {

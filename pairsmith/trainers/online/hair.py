@@ -21,7 +21,7 @@ from pairsmith.trainers.online.shadow import ShadowConfig
 from pairsmith.trainers.online.similarity import Similarity
 from pairsmith.trainers.online.workspace import Workspace, free_memory
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.running import _public
+from pairsmith.trainers.running import without_keys
 from pairsmith.trainers.saving import read_record, write_record
 from pairsmith.trainers.sft import SFTConfig
 from pairsmith.trainers.tokens import check_template
@@ -119,5 +119,5 @@ def _record(job: Job) -> None:
     """Mark the folder as this run's. Weights that another method left there are not this one's result."""
     policy = read_record(job.out).get("policy") if read_record(job.out).get("method") == "hair" else None
     options = {name: value for name, value in without_judge_options(job).options.items() if name != "sampler_settings"}
-    settings = {"method": "hair", "data": job.data, "model": job.model, "options": _public(options)}
+    settings = {"method": "hair", "data": job.data, "model": job.model, "options": without_keys(options)}
     write_record(job.out, **settings, policy=policy, checkpoint=None, finished=False)
