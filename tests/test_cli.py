@@ -74,7 +74,9 @@ def test_the_docs_name_real_commands_flags_settings_and_files(page):
     text, commands = page.read_text(), get_command(app).commands
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists()
-    for line in re.findall(r"^pairsmith .*", text.replace("\\\n", " "), re.M):
+    for line in re.findall(
+        r"^pairsmith .*", "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).replace("\\\n", " "), re.M
+    ):
         _, name, *words = shlex.split(line, comments=True)
         context = commands[name].make_context(name, words)  # Refuses an unknown flag or a missing argument.
         if name in ("build", "plan"):
@@ -86,7 +88,7 @@ def test_the_docs_name_real_commands_flags_settings_and_files(page):
 
 
 def test_the_docs_own_recipe_and_kind_work(serve, tmp_path):
-    recipe, kind = re.findall(r"```python\n(from pairsmith.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)[:2]
+    recipe, kind = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)[:2]
     (tmp_path / "recipe.py").write_text(recipe)
     (tmp_path / "kinds.py").write_text(kind)
     server = serve(lambda body: {"level": 3} if "response_format" in body else f"Answer {body['seed'] % 2}")
