@@ -1,6 +1,5 @@
 """The public functions that join the rest."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,8 +19,6 @@ from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import Manifest
 from pairsmith.schemas.settings import from_sources
 from pairsmith.stages.recipes import BUILT_IN, find_recipe
-
-log = logging.getLogger("pairsmith")
 
 Overrides = Mapping[str, Any] | Iterable[str]
 
@@ -57,11 +54,6 @@ def build(
     """
     chosen, out = _settings(config, settings, options), Path(out)
     found = find_recipe(recipe, chosen)
-    if not chosen.model.spec and any(stream.asks for stream in found.route(chosen)):
-        judge = chosen.judge.spec if "judge" in chosen.roles() else "no judge"
-        log.info(
-            "No --model: using the small %s, %s constraints and %s.", chosen.roles()["model"].spec, chosen.mode, judge
-        )
 
     async def work() -> Manifest:
         with claimed(out) as scratch:

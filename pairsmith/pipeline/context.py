@@ -1,5 +1,6 @@
 """What a stage is given beside its row."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -10,7 +11,9 @@ from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import seed_from
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import StageRecord
-from pairsmith.schemas.models import Usage
+from pairsmith.schemas.models import SMALL_MODEL, Usage
+
+log = logging.getLogger("pairsmith")
 
 
 class Resources:
@@ -30,6 +33,11 @@ class Resources:
 
     def model(self, role: str) -> Model:
         if role not in self.models:
+            if role == "model" and not self.settings.model.spec:
+                judge = self.roles["judge"].spec if "judge" in self.roles else "no judge"
+                log.info(
+                    "No --model: using the small %s, %s constraints and %s.", SMALL_MODEL, self.settings.mode, judge
+                )
             self.models[role] = self.session.model(self.roles[role], role)
         return self.models[role]
 
