@@ -22,7 +22,9 @@ class ModelSettings(Record):
 
     temperature: float | None = Field(None, ge=0, description="Default: 0.7 for a teacher, 0 for a judge.")
     top_p: float | None = Field(None, gt=0, le=1, description="Nucleus sampling.")
-    max_tokens: int | None = Field(None, ge=1, description="Longest reply. Default: 2,048, or 512 for local:.")
+    max_tokens: int | None = Field(
+        None, ge=1, description="Longest reply. Default: 2,048; 512 for local:; 320 for the small model."
+    )
     thinking: bool | None = Field(None, description="Sets a chat template's enable_thinking (vLLM and local:).")
     extra_body: dict[str, Any] = Field({}, description="More request fields, such as reasoning_effort.")
 
@@ -104,7 +106,11 @@ class ModelSettings(Record):
 
     @property
     def token_limit(self) -> int:
-        return self.max_tokens or (512 if self.backend == "local" else 2048)
+        if self.max_tokens:
+            return self.max_tokens
+        if self.name == SMALL_MODEL.partition(":")[2]:  # It rambles, and is there to give a quick first run.
+            return 320
+        return 512 if self.backend == "local" else 2048
 
     def cost(self, prompt_tokens: float, completion_tokens: float) -> float | None:
         """In USD; None if the price is not known."""
