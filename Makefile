@@ -6,7 +6,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
 # IOPO data from the bundled seeds, with a small local model and no key.
 demo: .venv/local
-	$(BIN)/pairsmith build iopo --limit 8 --out out/demo
+	$(BIN)/pairsmith build iopo --limit 12 --out out/demo
 
 test: .venv/dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
