@@ -7,7 +7,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 
@@ -44,13 +44,15 @@ class Amended(Exception):
 
 
 class OpenAIBackend:
-    def __init__(self, settings: ModelSettings, base_url: str | None, *, api_key: str | None = None) -> None:
+    def __init__(
+        self, settings: ModelSettings, base_url: str | None, *, api_key: str | None = None, without: Iterable[str] = ()
+    ) -> None:
         self.settings = settings
         self._url = base_url or os.environ.get("OPENAI_BASE_URL")
         self._key = api_key or os.environ.get(settings.api_key_env, "").strip()
         self._where = without_secrets(self._url or "OpenAI")
         self._client: openai.AsyncOpenAI | None = None
-        self._refused: set[str] = set()
+        self._refused = set(without)
         self._context: int | None = None
 
     @property

@@ -14,7 +14,7 @@ from pathlib import Path
 from pairsmith.errors import RunStopped, UsageError
 from pairsmith.llm.openai import OpenAIBackend
 from pairsmith.llm.revision import load_options
-from pairsmith.llm.types import Fault, Gone, Reply, Request
+from pairsmith.llm.types import Fault, Gone, NotListening, Reply, Request
 from pairsmith.schemas.models import ModelSettings
 
 log = logging.getLogger("pairsmith")
@@ -36,8 +36,8 @@ class VllmBackend:
             server = self._server = self._server or await self._start()
         try:
             return await server.complete(request)
-        except Fault:
-            if self._warden and self._warden.poll() is not None:
+        except Fault as fault:
+            if isinstance(fault, NotListening) or (self._warden and self._warden.poll() is not None):
                 raise Gone(f"vLLM died: {self._last_error()}") from None
             raise
 
@@ -88,7 +88,10 @@ class VllmBackend:
                 self._failure = RunStopped(f"vLLM did not start: {why}")
                 raise self._failure
             await asyncio.sleep(0.25)
-        return OpenAIBackend(self._settings, f"http://127.0.0.1:{port}/v1", api_key="none")
+        # On a CPU, vLLM 0.32 dies when it reads a seeded request's prompt in several chunks.
+        has_gpu = shutil.which("nvidia-smi") or shutil.which("rocm-smi")
+        url = f"http://127.0.0.1:{port}/v1"
+        return OpenAIBackend(self._settings, url, api_key="none", without=() if has_gpu else ("seed",))
 
     def _last_error(self) -> str:
         lines = self._log.read_text(errors="replace").splitlines()

@@ -16,6 +16,7 @@ import transformers
 
 from pairsmith.errors import Reject, UsageError
 from pairsmith.llm.local.batch import GROUPED_SDPA, Batch, has_plain_cache
+from pairsmith.llm.local.cpu import put_weights_first
 from pairsmith.llm.local.prefixes import Prefixes
 from pairsmith.llm.revision import load_options
 from pairsmith.llm.types import Reply, Request
@@ -61,6 +62,8 @@ class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         self._model, self._tokenizer = load_model(settings)
         config = self._model.config
+        if self._model.device.type == "cpu" and self._model.dtype == torch.float32:
+            put_weights_first(self._model)
         self._can_join = has_plain_cache(config)
         if self._can_join and config._attn_implementation == "sdpa" and self._model.is_backend_compatible():
             self._model.set_attn_implementation(GROUPED_SDPA)
