@@ -38,9 +38,9 @@ class Server:
     It returns the reply's text, a dict to send as JSON text, a `web.Response`, or DROP to cut the connection.
     """
 
-    def __init__(self, script, routes=(), record=True):
+    def __init__(self, script, routes=(), record=True, tls=None):
         self.script = script
-        self._record = record
+        self._record, self._tls = record, tls
         self.requests = []
         self.headers = []
         self.in_flight = self.peak = 0
@@ -74,8 +74,8 @@ class Server:
     async def _start(self):
         self._runner = web.AppRunner(self._app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.root = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024, ssl_context=self._tls).start()
+        self.root = f"http{'s' if self._tls else ''}://127.0.0.1:{self._runner.addresses[0][1]}"
         self.url = f"{self.root}/v1"
 
     def __enter__(self):

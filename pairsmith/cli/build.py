@@ -1,5 +1,6 @@
 """`build` and `plan`, which take the same arguments, and the lists of what they can be given."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,6 +44,8 @@ def _build_or_plan(
     replicas: Annotated[int | None, Option(metavar="N", help="Copies of the model to host on Ray.")] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster, or `local`.")] = None,
 ) -> None:
+    gc.set_threshold(20_000)  # At the default of 700, a sixth of a build's CPU goes to scanning the rows in flight.
+
     from pairsmith import api
     from pairsmith.cli import display
     from pairsmith.errors import UsageError

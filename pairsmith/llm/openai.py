@@ -11,8 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import to_json
+
 from pairsmith.errors import Reject, RunStopped, UsageError
-from pairsmith.llm.types import Fault, MaybeBilled, NotListening, RateLimited, Reply, Request, estimate_tokens
+from pairsmith.llm.types import Fault, MaybeBilled, RateLimited, Reply, Request, estimate_tokens
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import clean
 from pairsmith.schemas.models import ModelSettings, without_secrets
@@ -20,8 +22,11 @@ from pairsmith.schemas.models import ModelSettings, without_secrets
 if TYPE_CHECKING:
     import openai
 
+    from pairsmith.llm.http import Endpoint
+
 log = logging.getLogger("pairsmith")
 
+_OPENAI = "https://api.openai.com/v1"
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|max_model_len|too long|too many tokens|maximum model length", re.I
 )
@@ -52,35 +57,50 @@ class OpenAIBackend:
         self._key = api_key or os.environ.get(settings.api_key_env, "").strip()
         self._where = without_secrets(self._url or "OpenAI")
         self._client: openai.AsyncOpenAI | None = None
+        self._endpoint: Endpoint | None = None
         self._refused = set(without)
         self._context: int | None = None
 
+    def _check_key(self) -> None:
+        if not self._url and not self._key:
+            raise UsageError(f"{self.settings.spec} needs a key in {self.settings.api_key_env}, or a --base-url.")
+
     @property
     def client(self) -> "openai.AsyncOpenAI":
+        """The SDK, for the Batch API."""
         if self._client is None:
-            if not self._url and not self._key:
-                raise UsageError(f"{self.settings.spec} needs a key in {self.settings.api_key_env}, or a --base-url.")
-            import openai  # Takes a second, which a fully cached run is spared.
+            self._check_key()
+            import openai
 
-            unlimited = type(openai.DEFAULT_CONNECTION_LIMITS)(max_connections=100_000)  # --concurrency is the limit.
+            from pairsmith.llm.http import CONNECT_SECONDS
+
             self._client = openai.AsyncOpenAI(
                 base_url=self._url,
                 api_key=self._key or "none",
                 max_retries=0,
-                timeout=openai.Timeout(self.settings.timeout, connect=10),
-                http_client=openai.DefaultAioHttpClient(limits=unlimited),
+                timeout=openai.Timeout(self.settings.timeout, connect=CONNECT_SECONDS),
+                http_client=openai.DefaultAioHttpClient(),
             )
         return self._client
+
+    def _chat(self) -> "Endpoint":
+        if self._endpoint is None:
+            self._check_key()
+            from pairsmith.llm.http import Endpoint  # A fully cached run is spared the import of aiohttp.
+
+            url, key = self._url or _OPENAI, self._key or "none"
+            self._endpoint = Endpoint(url, "chat/completions", key, self.settings.timeout, self._where)
+        return self._endpoint
 
     async def complete(self, request: Request) -> Reply:
         while True:
             body = self.body(request)
+            status, headers, content = await self._chat().post(to_json(body))
             with contextlib.suppress(Amended):
-                with self.translated_errors(request, body):
-                    # The typed `create` walks the request and builds reply objects, at more cost than all the rest.
-                    raw = await self.client.post("/chat/completions", content=json.dumps(body).encode(), cast_to=bytes)
+                if status >= 300:
+                    raise self.error(status, content.decode(errors="replace"), headers, request, body)
                 try:
-                    payload = json.loads(raw)
+                    payload = json.loads(content)
                 except ValueError:
                     raise MaybeBilled(f"{self._where} sent broken JSON") from None
                 return self.reply(payload, request, body)
@@ -126,24 +146,18 @@ class OpenAIBackend:
     def translated_errors(
         self, request: Request | None = None, body: Mapping[str, Any] | None = None
     ) -> Iterator[None]:
-        import aiohttp
+        """Around calls of `client`."""
         import openai
+
+        from pairsmith.llm.http import connection_fault
 
         try:
             yield
         except openai.APIStatusError as error:
-            raise self.error(
-                error.status_code, error.response.text, error.response.headers, request, body or {}
-            ) from None
+            response = error.response
+            raise self.error(error.status_code, response.text, response.headers, request, body or {}) from None
         except openai.APIConnectionError as error:
-            causes = list(_causes(error))
-            if any(
-                isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) for cause in causes
-            ):
-                raise NotListening(f"nothing is listening at {self._where}") from None
-            if any(isinstance(cause, TimeoutError) for cause in causes):
-                raise MaybeBilled(f"{self._where} did not answer in {self.settings.timeout:g} s") from None
-            raise Fault(f"{self._where} dropped the connection") from None
+            raise connection_fault(error, self._where, self.settings.timeout) from None
 
     def error(
         self, status: int, text: str, headers: Mapping[str, str], request: Request | None, body: Mapping[str, Any]
@@ -195,15 +209,10 @@ class OpenAIBackend:
         return self.body(request).keys() != body.keys()
 
     async def release(self) -> None:
-        client, self._client = self._client, None
-        if client:
-            await client.close()
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__
+        opened, self._client, self._endpoint = (self._client, self._endpoint), None, None
+        for connection in opened:
+            if connection:
+                await connection.close()
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

@@ -2,12 +2,9 @@ import asyncio
 import os
 import signal
 import subprocess
-import sys
-import time
 from pathlib import Path
 from typing import Literal
 
-import psutil
 import pytest
 import torch
 import transformers
@@ -18,60 +15,12 @@ from pairsmith.llm import ModelSettings, Session, run_sync
 from pairsmith.llm.local import LocalBackend
 from pairsmith.llm.local.engine import load_model
 from pairsmith.llm.types import Request
-from tests.helpers import CHAIN, COMMAND, ROOT, instructions, manifest, rows
+from tests.helpers import CHAIN, COMMAND, instructions, manifest, rows
+from tests.llm.fake_vllm import are_gone, until
 from tests.llm.test_batch import SETTINGS, BatchApi
 from tests.tiny import save_tiny
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-# Stands in for `vllm serve`, with a worker process as the real one has.
-FAKE_VLLM = """#!{python}
-import os, subprocess, sys, time
-sys.path.insert(0, {root!r})
-from aiohttp import web
-from tests.server import completion
-if "--broken" in sys.argv:
-    sys.exit("ValueError: no memory for the cache")
-worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
-async def chat(request):
-    open({pids!r}, "a").write(f"{{os.getpid()}} {{worker.pid}} ")
-    time.sleep(120 if "--slow" in sys.argv else 0)
-    return web.json_response(completion("fine"))
-async def health(request):
-    return web.Response()
-app = web.Application()
-app.add_routes([web.get("/health", health), web.post("/v1/chat/completions", chat)])
-options = dict(zip(sys.argv, sys.argv[1:]))
-web.run_app(app, host=options["--host"], port=int(options["--port"]), handle_signals=False)
-"""
-
-
-def until(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def are_gone(pids_file):
-    def is_gone(pid):
-        try:
-            return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return all(map(is_gone, pids_file.read_text().split()))
-
-
-@pytest.fixture
-def fake_vllm(tmp_path, monkeypatch):
-    program, pids, model = tmp_path / "vllm", tmp_path / "pids", tmp_path / "model"
-    program.write_text(FAKE_VLLM.format(python=sys.executable, root=str(ROOT), pids=str(pids)))
-    program.chmod(0o755)
-    model.mkdir()
-    (model / "config.json").write_text("{}")
-    monkeypatch.setenv("PAIRSMITH_VLLM", str(program))
-    return pids, f"vllm:{model}"
 
 
 def test_vllm_is_stopped_after_a_build_and_not_started_for_a_cached_one(fake_vllm, tmp_path):

@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 from pydantic import BaseModel
 
-from pairsmith import Reject, RunStopped, UsageError
-from pairsmith.llm import ModelSettings, Session, run_sync
+from pairsmith import RunStopped, UsageError
+from pairsmith.llm import ModelSettings, Session
 from pairsmith.llm.fleet import SERVER_FAILED, _backoff
 from pairsmith.llm.limits import Pace
 from pairsmith.llm.types import RateLimited, Request
@@ -19,26 +19,6 @@ pytestmark = pytest.mark.usefixtures("quick_retries")
 
 class Colour(BaseModel):
     name: str
-
-
-@pytest.fixture
-def ask(tmp_path):
-    def ask(urls, *prompts, shape=None, concurrency=8, budget=None, **settings):
-        async def one(model, prompt):
-            try:
-                return await (model.ask_json(prompt, shape) if shape else model.ask(prompt))
-            except Reject as reject:
-                return reject
-
-        async def work():
-            async with Session(tmp_path / "cache.sqlite", concurrency=concurrency, budget=budget) as session:
-                model = session.model(ModelSettings(spec="openai:m", base_urls=urls.split(), **settings))
-                return await asyncio.gather(*(one(model, prompt) for prompt in prompts or ["hello"]))
-
-        replies = run_sync(work())
-        return replies if len(prompts) > 1 else replies[0]
-
-    return ask
 
 
 def in_turn(*replies):
