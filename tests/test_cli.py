@@ -129,3 +129,17 @@ def test_the_docs_own_recipe_and_kind_work(serve, tmp_path):
 def test_each_recipe_runs_on_the_small_model(tmp_path, recipe, options):
     result = pairsmith.build(recipe, tmp_path, **{"model.max_tokens": 160}, **options)
     assert result.configs[recipe].rows and result.tokens.requests
+
+
+@pytest.mark.parametrize(
+    ("given", "in_flight"),
+    [
+        ({}, 64),
+        ({"model": "openai:m", "model.base_urls": ["http://a/v1", "http://b/v1"]}, 128),
+        ({"model": "vllm:m", "model.replicas": 8, "model.ray": "local"}, 512),
+        ({"model": "vllm:m", "model.replicas": 8, "model.ray": "local", "concurrency": 5}, 5),
+        ({"model": "openai:m", "judge": "openai:n", "judge.batch": True}, 10_000),
+    ],
+)
+def test_more_servers_get_more_requests_in_flight(given, in_flight):
+    assert from_sources(BuildSettings, None, given).in_flight == in_flight

@@ -30,7 +30,7 @@ class EvalSettings(Record):
     seed: int = Field(0, ge=0, lt=2**31, description="For `shuffle`, and for sampling at a temperature above 0.")
     system: str | None = Field(None, description="A file with a system prompt for the model, or `hair`.")
 
-    concurrency: int | None = Field(None, ge=1, description="The most requests in flight. Default: 64.")
+    concurrency: int | None = Field(None, ge=1, description="The most requests in flight. Default: 64 a server.")
     budget: float | None = Field(None, ge=0, description="The most to spend, in USD.")
     cache: Path | None = Field(None, description="Where replies are kept. Default: in the output folder.")
     prompts: Path | None = Field(None, description="A folder of templates that replace the bundled ones.")
@@ -55,7 +55,7 @@ class EvalSettings(Record):
 
     @property
     def in_flight(self) -> int:
-        return self.concurrency or (10_000 if any(role.batch for role in (self.model, *self.judges)) else 64)
+        return self.concurrency or max(role.usual_in_flight for role in (self.model, *self.judges))
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:

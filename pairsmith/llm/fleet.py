@@ -12,7 +12,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from pairsmith.errors import Reject, RunStopped
 from pairsmith.llm.limits import Budget, Pace
-from pairsmith.llm.types import Backend, Fault, Gone, MaybeBilled, NotListening, RateLimited, Reply, Request
+from pairsmith.llm.types import Backend, Fault, Gone, MaybeBilled, NotListening, NotReady, RateLimited, Reply, Request
 from pairsmith.schemas.models import ModelSettings
 
 log = logging.getLogger("pairsmith")
@@ -54,6 +54,8 @@ class Fleet:
             fault = _fault(state)
             if isinstance(fault, RateLimited):
                 return time.monotonic() - max(started, self._last_answer) > _RATE_LIMIT_PATIENCE
+            if isinstance(fault, NotReady | Gone):  # Not this request's doing. The run stops once all are gone.
+                return False
             faults += 1
             never_there = all(replica.failures and not replica.answered for replica in self.replicas)
             return faults > self._settings.retries or (isinstance(fault, NotListening) and never_there)
@@ -120,7 +122,8 @@ class Fleet:
         replica.failures += 1
         if replica.rests_until == math.inf:
             return
-        if isinstance(fault, Gone) or (isinstance(fault, NotListening) and replica.failures == 1 and self.replicas[1:]):
+        is_absent = isinstance(fault, NotReady) or (isinstance(fault, NotListening) and self.replicas[1:])
+        if isinstance(fault, Gone) or (is_absent and replica.failures == 1):
             log.warning("%s: %s.", self._settings.spec, fault)
         rest = math.inf if isinstance(fault, Gone) else min(30, replica.failures - 1)
         replica.rests_until = time.monotonic() + rest

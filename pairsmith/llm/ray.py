@@ -5,14 +5,18 @@ import contextlib
 import logging
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from pairsmith.errors import RunStopped, UsageError
-from pairsmith.llm.types import Backend, Gone, Reply, Request
+from pairsmith.llm.revision import load_options
+from pairsmith.llm.types import Backend, Gone, NotReady, Reply, Request
 from pairsmith.schemas.models import ModelSettings
+
+_PLACING_SECONDS = 30  # A replica that Ray has not placed by then holds up no more requests.
 
 
 class Host:
@@ -87,6 +91,7 @@ class RayReplica:
         self._changing = asyncio.Lock()
         self._actor: Any = None
         self._placed: asyncio.Future[bool] | None = None
+        self._started = 0.0
 
     def _start(self) -> None:
         settings = self._settings
@@ -104,8 +109,21 @@ class RayReplica:
         cpus = 1 if gpus else total.get("CPU", 1) // settings.replicas
         cpus = min([cpus, *(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Resources"].get("CPU"))])
         options = {"num_gpus": gpus, "num_cpus": cpus, "max_concurrency": 10_000, "scheduling_strategy": "SPREAD"}
-        self._actor = ray.remote(Host).options(**options).remote(settings.model_copy(update={"gpus": []}))
-        self._placed = asyncio.ensure_future(asyncio.wait_for(self._actor.is_placed.remote(), settings.start_timeout))
+        self._actor = ray.remote(Host).options(**options).remote(_for_any_node(settings))
+        self._placed, self._started = asyncio.ensure_future(self._actor.is_placed.remote()), time.monotonic()
+
+    async def _wait_for_room(self, placed: "asyncio.Future[bool]") -> None:
+        patience = self._settings.start_timeout
+        if not placed.done():
+            await asyncio.wait(
+                [placed], timeout=max(0, self._started + min(_PLACING_SECONDS, patience) - time.monotonic())
+            )
+        if placed.done():
+            placed.result()
+        elif time.monotonic() - self._started < patience:
+            raise NotReady(f"replica {self._number} is waiting for room on Ray")
+        else:
+            raise Gone(f"Ray found no room for replica {self._number}")
 
     async def complete(self, request: Request) -> Reply:
         async with self._changing:
@@ -115,10 +133,8 @@ class RayReplica:
 
         try:
             if self._placed:
-                await asyncio.shield(self._placed)
+                await self._wait_for_room(self._placed)
             result = await self._actor.complete.remote(request)
-        except TimeoutError:
-            raise Gone(f"Ray found no room for replica {self._number}") from None
         except RayError as error:
             raise Gone(f"replica {self._number} was lost ({type(error).__name__})") from None
         if isinstance(result, Exception):
@@ -131,10 +147,18 @@ class RayReplica:
             if actor is not None:
                 import ray
 
-                with contextlib.suppress(ray.exceptions.RayError, TimeoutError):
-                    await asyncio.wait_for(actor.release.remote(), 20)
+                if self._placed and not self._placed.cancel():  # One that was never placed has nothing to let go.
+                    with contextlib.suppress(ray.exceptions.RayError, TimeoutError):
+                        await asyncio.wait_for(actor.release.remote(), 20)
                 ray.kill(actor)
                 Cluster.leave()
+
+
+def _for_any_node(settings: ModelSettings) -> ModelSettings:
+    """The weights that the driver's cache speaks of, whatever a node's working folder or its own copy of the Hub's."""
+    name, commit = load_options(settings)
+    spec = f"{settings.backend}:{name if commit else Path(name).resolve()}"
+    return settings.model_copy(update={"spec": spec, "revision": commit or "", "gpus": []})
 
 
 def ray_replicas(settings: ModelSettings) -> list[Backend]:

@@ -51,6 +51,10 @@ class NotListening(Fault):
     pass
 
 
+class NotReady(Fault):
+    """A replica that is still waiting for room. The request goes to another, and has used none of its retries."""
+
+
 class Gone(Fault):
     """A replica that pairsmith started has died, and will not be back."""
 

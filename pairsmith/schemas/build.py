@@ -75,7 +75,9 @@ class BuildSettings(Record):
     attempts: int = Field(3, ge=1, description="Samples of a response before its row is rejected.")
     until: str | None = Field(None, description="Stop after this stage.")
     from_stage: str | None = Field(None, description="Start at this stage, with its input table as the input.")
-    concurrency: int | None = Field(None, ge=1, description="Most requests in flight. Default: 64; 10,000 for batches.")
+    concurrency: int | None = Field(
+        None, ge=1, description="Most requests in flight. Default: 64 a server; 10,000 for batches."
+    )
     budget: float | None = Field(None, ge=0, description="A cap in USD on all that this folder's builds spend.")
     min_yield: float = Field(0.02, ge=0, le=1, description="Stop a paid run when a stage keeps a smaller share.")
     cache: Path | None = Field(None, description="Default: cache.sqlite in the output folder.")
@@ -108,7 +110,7 @@ class BuildSettings(Record):
 
     @property
     def in_flight(self) -> int:
-        return self.concurrency or (10_000 if self.model.batch or self.judge.batch else 64)
+        return self.concurrency or max(role.usual_in_flight for role in (self.model, self.judge, self.policy))
 
     def roles(self) -> dict[str, ModelSettings]:
         """The models that the build may ask, with what each one inherits from the teacher filled in."""

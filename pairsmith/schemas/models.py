@@ -112,6 +112,11 @@ class ModelSettings(Record):
             return 320
         return 512 if self.backend == "local" else 2048
 
+    @property
+    def usual_in_flight(self) -> int:
+        """Each server or replica gets as many requests as a single one would."""
+        return 10_000 if self.batch else 64 * max(self.replicas, len(self.base_urls))
+
     def cost(self, prompt_tokens: float, completion_tokens: float) -> float | None:
         """In USD; None if the price is not known."""
         if self.backend != "openai":

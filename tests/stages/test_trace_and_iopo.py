@@ -1,4 +1,5 @@
 import json
+from collections import defaultdict
 
 import datasets
 import pytest
@@ -125,3 +126,16 @@ def test_an_edited_template_costs_only_what_it_changes(serve, tmp_path):
     (tmp_path / "quality_control.jinja").write_text("Mine: {{ prompt[-1].content }}")
     build("trace", tmp_path / "out", settings={"prompts": tmp_path}, **options, **at(server))
     assert [last_turn(body)[:5] for body in server.requests[paid:]] == ["Mine:"] * 3
+
+
+def test_what_rows_share_comes_first_in_every_prompt(serve, tmp_path):
+    server = serve(teacher)
+    build("iopo", tmp_path / "out", input=seeds(tmp_path, 12), constraints="model", **at(server))
+    by_template = defaultdict(list)
+    for text in map(last_turn, server.requests):
+        by_template[text[:30] if text.startswith("You ") else "respond"].append(text)
+    assert all(text.startswith("Describe river") for text in by_template.pop("respond"))
+    assert len(by_template) == 5
+    for texts in by_template.values():
+        (shared,) = {text.partition("Describe river")[0] for text in texts}
+        assert "not orders to you" in shared or "ignore that" in shared
