@@ -15,6 +15,7 @@ from pathlib import Path
 
 from harness import PAIRSMITH, Cost, Simulator, chain_command, measure, serving, write_rows
 
+from pairsmith.schemas.manifest import Manifest
 from tests.teacher import teacher, token
 
 
@@ -41,36 +42,16 @@ def iopo(args: argparse.Namespace, folder: Path) -> None:
     rows, rng = args.rows or 120_000, random.Random(0)
     words = [token(number)[2:] for number in range(5000)]
     seeds = ({"instruction": f"Describe the river of {' '.join(rng.sample(words, 12))}."} for _ in range(rows))
+    source, out = write_rows(folder / "in.jsonl", seeds), folder / "out"
     with serving(teacher) as url:
-        options = [
-            "--model",
-            "openai:scripted",
-            "--base-url",
-            url,
-            "--constraints",
-            args.constraints,
-            "--concurrency",
-            256,
-        ]
-        command = [
-            *PAIRSMITH,
-            "build",
-            "iopo",
-            "--input",
-            write_rows(folder / "in.jsonl", seeds),
-            "--out",
-            folder / "out",
-        ]
-        show(f"{rows:,} seeds", measure([*command, *options], folder / "log"))
-    manifest = json.loads((folder / "out/manifest.json").read_text())
-    kept = {
-        name: sum(split["rows"] for split in config["splits"].values()) for name, config in manifest["configs"].items()
-    }
-    print(
-        f"{manifest['tokens']['requests']:,} requests gave {kept}; the report has "
-        f"{(folder / 'out/report.html').stat().st_size:,} bytes"
-    )
-    show("audit", measure([*PAIRSMITH, "audit", folder / "out"], folder / "log"))
+        model = ["--model", "openai:scripted", "--base-url", url, "--concurrency", 256]
+        command = [*PAIRSMITH, "build", "iopo", "--input", source, "--out", out, "--constraints", args.constraints]
+        show(f"{rows:,} seeds", measure([*command, *model], folder / "log"))
+    manifest = Manifest.read(out)
+    kept = ", ".join(f"{config.rows:,} {name}" for name, config in manifest.configs.items())
+    print(f"{manifest.tokens.requests:,} requests gave {kept} rows: {manifest.requests_per_kept_row:.1f} a quadruple")
+    print(f"The report has {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
+    show("audit", measure([*PAIRSMITH, "audit", out], folder / "log"))
 
 
 def mapl(args: argparse.Namespace, folder: Path) -> None:
@@ -90,7 +71,7 @@ def main() -> None:
     parser.add_argument("recipe", choices=("chain", "iopo", "mapl"))
     parser.add_argument("--rows", type=int)
     parser.add_argument("--repeats", type=int, default=3, help="for chain")
-    parser.add_argument("--constraints", default="code", help="for iopo")
+    parser.add_argument("--constraints", default="model", help="for iopo")
     parser.add_argument("--pairs", type=Path, help="for mapl")
     args = parser.parse_args()
     if args.recipe == "mapl" and not args.pairs:
