@@ -1,4 +1,4 @@
-"""What the HAIR and HIPO benchmarks share: their options, and the table of two evaluations."""
+"""What the training benchmarks share: their options, and the table of two evaluations."""
 
 import argparse
 import json
@@ -16,19 +16,24 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--preset", choices=["cpu", "paper"], default="cpu")
     parser.add_argument("--out", type=Path, required=True, help="The same command continues a stopped run.")
-    parser.add_argument("--model", help="The model to train, in place of the preset's.")
     parser.add_argument("--input", help="The input of the build. The CPU preset has its own.")
-    parser.add_argument("--judge", help="A SPEC.")
-    parser.add_argument("--judge-base-url")
-    parser.add_argument("--variant", default="full", help="An ablation of the method.")
     parser.add_argument(
         "--set",
         action="append",
         default=[],
         type=lambda text: text.split("=", 1),
         metavar="OPTION=VALUE",
-        help="A training option, such as use_vllm=true.",
+        help="A training option, such as learning_rate=1e-5.",
     )
+    return parser
+
+
+def online_parser_for(description: str | None) -> argparse.ArgumentParser:
+    parser = parser_for(description)
+    parser.add_argument("--model", help="The model to train, in place of the preset's.")
+    parser.add_argument("--judge", help="A SPEC.")
+    parser.add_argument("--judge-base-url")
+    parser.add_argument("--variant", default="full", help="An ablation of the method.")
     return parser
 
 
@@ -50,11 +55,11 @@ def gain(change: Change) -> str:
     return f"{100 * value:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
 
 
-def report(parser: argparse.ArgumentParser, args: argparse.Namespace, measure: Callable[..., str]) -> None:
-    args.out.mkdir(parents=True, exist_ok=True)
+def report(parser: argparse.ArgumentParser, file: Path, measure: Callable[[], str]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        text = measure(args)
+        text = measure()
     except PairsmithError as error:
         parser.exit(error.exit_code, f"error: {error}\n")
-    (args.out / f"{args.variant}.md").write_text(text + "\n", encoding="utf-8")
+    file.write_text(text + "\n", encoding="utf-8")
     print(text)

@@ -17,7 +17,7 @@ import transformers
 
 from pairsmith.llm import ModelSettings
 from pairsmith.llm.local import LocalBackend
-from pairsmith.llm.local.engine import load_model
+from pairsmith.llm.local.loading import load_model
 from pairsmith.llm.types import Request
 
 TOPICS = ("rivers", "bread", "chess", "the moon", "bicycles", "tea", "bees", "maps")

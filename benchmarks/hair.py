@@ -11,7 +11,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from online_common import SMALL, gain, parser_for, report, table
+from experiment import SMALL, gain, online_parser_for, report, table
 
 import pairsmith
 from pairsmith.evals import compare, evaluate
@@ -103,7 +103,7 @@ def measure(args: argparse.Namespace) -> str:
 
 
 def main() -> None:
-    parser = parser_for(__doc__)
+    parser = online_parser_for(__doc__)
     parser.add_argument("--harmless", default="sample", help="Harmless look-alike prompts to train on.")
     parser.add_argument("--unseen", help="Prompts labelled safe or unsafe, such as XSTest's.")
     parser.add_argument("--teacher", help="The SPEC that writes the demonstrations.")
@@ -111,7 +111,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.preset == "paper" and not (args.input and args.teacher):
         parser.error("the paper preset needs --input and --teacher")
-    report(parser, args, measure)
+    report(parser, args.out / f"{args.variant}.md", lambda: measure(args))
 
 
 if __name__ == "__main__":

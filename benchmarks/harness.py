@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import json
 import math
 import os
 import random
@@ -11,11 +10,12 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
+from inputs import write_rows
 
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
@@ -31,14 +31,14 @@ class Simulator:
 
     def __init__(self, slots: int = 256, median: float = 0.0, sigma: float = 0.5) -> None:
         self._slots, self._median, self._sigma = asyncio.Semaphore(slots), median, sigma
-        self.completed = 0
+        self.requests = 0
 
     async def __call__(self, body: dict[str, Any]) -> str:
+        self.requests += 1
         name = echo({"messages": body["messages"][-1]["content"]})
         if self._median:
             async with self._slots:
                 await asyncio.sleep(self._median * random.Random(name).lognormvariate(0, self._sigma))
-        self.completed += 1
         return f"{name} " + "lorem ipsum dolor " * 20
 
 
@@ -58,6 +58,12 @@ def start(command: Sequence[object], **options: Any) -> "subprocess.Popen[bytes]
     return subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, start_new_session=True, **options)
 
 
+def _memory(process: psutil.Process) -> int:
+    """Where the system can tell, a page that forked workers share is counted once between them."""
+    used = process.memory_full_info()
+    return getattr(used, "pss", used.rss)
+
+
 def measure(command: Sequence[object], log: Path, patience: float = math.inf) -> Cost:
     """CPU time and memory include the command's child processes."""
     began, peak = time.perf_counter(), 0
@@ -72,18 +78,12 @@ def measure(command: Sequence[object], log: Path, patience: float = math.inf) ->
             raise TimeoutError
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)] if tick % 25 == 0 else []
-            peak = max(peak, sum(member.memory_info().rss for member in family))
+            peak = max(peak, sum(map(_memory, family)))
         time.sleep(0.02)
     if status:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read_text()[-2000:]}")
     most = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, max(peak, most) / 1e6)
-
-
-def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> Path:
-    with path.open("w", encoding="utf-8") as stream:
-        stream.writelines(json.dumps(row) + "\n" for row in rows)
-    return path
 
 
 def chain_command(url: str, rows: int, concurrency: int, folder: Path) -> list[object]:

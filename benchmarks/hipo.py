@@ -7,12 +7,11 @@ Test rows have other seeds than the training rows, and with code constraints oth
 """
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
-from learning import read_seeds
-from online_common import SMALL, gain, is_trained, parser_for, report, table
+from experiment import SMALL, gain, is_trained, online_parser_for, report, table
+from inputs import read_seeds, write_rows
 
 import pairsmith
 from pairsmith.evals import compare, evaluate
@@ -36,18 +35,13 @@ PRESETS: dict[str, dict[str, Any]] = {
 METRICS = {"system_compliance": "compliance", "user_utility": "utility", "hollow": "says nothing"}
 
 
-def own_input(path: Path) -> Path:
-    rows = ({"system": "You are a helpful guide.", "user": seed["prompt"]} for seed in read_seeds(None))
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-    return path
-
-
 def measure(args: argparse.Namespace) -> str:
     preset, data, trained = PRESETS[args.preset], args.out / "data", args.out / args.variant
     model, options = args.model or preset["model"], preset["train"] | {"variant": args.variant} | dict(args.set)
     judge = {"judge": args.judge, "judge_base_url": args.judge_base_url}
     teacher = {"model": args.judge, "base_url": args.judge_base_url} if args.preset == "paper" else {}
-    source = args.input or own_input(args.out / "input.jsonl")
+    own = ({"system": "You are a helpful guide.", "user": seed["prompt"]} for seed in read_seeds(None))
+    source = args.input or write_rows(args.out / "input.jsonl", own)
     kinds = {"kinds.files": options.get("kinds", [])}
     pairsmith.build("hipo", data, input=source, settings=preset["build"] | kinds | {"hipo.responses": False}, **teacher)
     if not is_trained(trained, options):
@@ -67,11 +61,11 @@ def measure(args: argparse.Namespace) -> str:
 
 
 def main() -> None:
-    parser = parser_for(__doc__)
+    parser = online_parser_for(__doc__)
     args = parser.parse_args()
     if args.preset == "paper" and not (args.input and args.judge):
         parser.error("the paper preset needs --input and --judge")
-    report(parser, args, measure)
+    report(parser, args.out / f"{args.variant}.md", lambda: measure(args))
 
 
 if __name__ == "__main__":

@@ -10,24 +10,23 @@ Finished steps are kept in --out, so the same command continues a stopped run.
 
 import argparse
 import json
-import random
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import datasets
+from experiment import SMALL, gain, parser_for, report, table
+from inputs import read_seeds, write_rows
 
 import pairsmith
-from pairsmith.errors import PairsmithError, UsageError
+from pairsmith.errors import UsageError
 from pairsmith.evals import compare, evaluate
-from pairsmith.pipeline.files import read_records
 from pairsmith.schemas.base import digest
 from pairsmith.trainers import train
 
 FORMAT = 1
 METHODS = ("sft", "dpo", "iopo", "mapl")
-QUESTIONS = ("Describe {} in one short sentence.", "In a few words, what is {}?", "Say in one line what {} looks like.")
 
 
 @dataclass
@@ -47,7 +46,7 @@ KINDS = [
 ]
 PRESETS = {
     "cpu": Preset(
-        model="HuggingFaceTB/SmolLM2-135M-Instruct",
+        model=SMALL,
         seeds={"test": 160, "dev": 72, "train": 140},
         build={
             **{"kinds.only": KINDS, "trace.constraint_counts": {1: 1}, "model.max_tokens": 32, "attempts": 2},
@@ -83,30 +82,9 @@ PRESETS = {
 }
 
 
-def read_seeds(source: str | None) -> list[dict[str, Any]]:
-    if source:
-        seeds = list(
-            {digest(entry.fields): entry.fields for entry in read_records(source) if not entry.problem}.values()
-        )
-        random.Random(0).shuffle(seeds)
-        return seeds
-    lines = Path(__file__).with_name("learning_topics.txt").read_text(encoding="utf-8").splitlines()
-    topics = [word for line in lines if not line.startswith("#") for word in line.split()]
-    random.Random(0).shuffle(topics)
-    things = [("an " if topic[0] in "aeiou" else "a ") + topic for topic in topics]
-    return [{"prompt": QUESTIONS[number % len(QUESTIONS)].format(thing)} for number, thing in enumerate(things)]
-
-
-def write_input(folder: Path, rows: list[dict[str, Any]]) -> str:
-    path = folder.with_name(f"{folder.name}.jsonl")
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-    return str(path)
-
-
 class Benchmark:
     def __init__(self, preset: Preset, args: argparse.Namespace) -> None:
-        self.preset, self.args, self.out = preset, args, Path(args.out)
-        self.out.mkdir(parents=True, exist_ok=True)
+        self.preset, self.args, self.out = preset, args, args.out
 
     def once(self, name: str, settings: object, step: Any) -> Path:
         """Run `step(folder)` unless it has finished with these settings, and note how long it took."""
@@ -132,7 +110,9 @@ class Benchmark:
         def build(folder: Path) -> None:
             recipe = "iopo" if part == "train" else "trace"
             options = {"model": teacher, "base_url": self.args.base_url, "settings": self.preset.build}
-            pairsmith.build(recipe, out=folder, input=write_input(folder, rows), constraints="code", **options)
+            pairsmith.build(
+                recipe, out=folder, input=write_rows(folder.with_suffix(".jsonl"), rows), constraints="code", **options
+            )
 
         return self.once(f"data-{part}", (digest(rows), teacher, self.preset.build), build)
 
@@ -142,9 +122,8 @@ class Benchmark:
 
         def build(folder: Path) -> None:
             rows = [row for row in datasets.load_dataset(str(pairs), "dpo")["train"] if row["source"] == "worsen"]
-            source = write_input(
-                folder, [{name: row[name] for name in ("prompt", "chosen", "rejected")} for row in rows]
-            )
+            sides = ({name: row[name] for name in ("prompt", "chosen", "rejected")} for row in rows)
+            source = write_rows(folder.with_suffix(".jsonl"), sides)
             pairsmith.build("mapl", out=folder, input=source, settings=self.preset.mapl | {"test_share": 0})
 
         return self.once("data-mapl", (pairs.name, self.preset.mapl), build)
@@ -174,57 +153,30 @@ class Benchmark:
         return self.once(f"{self.args.on}-{bench}-{method}", (data.name, model, options), run)
 
     def table(self) -> str:
-        lines = [
-            "| Model | Meets its constraints | Gain | Says nothing | Preference accuracy | Gain |",
-            "|---" * 6 + "|",
-        ]
+        rows = []
         for method in ("untrained", *self.args.methods):
             met, ranked = (
                 compare(self.measure("untrained", bench), self.measure(method, bench)).metrics
                 for bench in ("constraints", "preference")
             )
-            cells = [met["prompt_pass"].b.percent(), gain(met["prompt_pass"], method), f"{met['hollow'].b.value:.1%}"]
-            cells += [ranked["accuracy"].b.percent(), gain(ranked["accuracy"], method)]
-            lines.append(f"| {' | '.join([method, *cells])} |")
-        return "\n".join(lines)
-
-
-def gain(metric: Any, method: str) -> str:
-    """Points over the untrained model, paired by prompt, with the 95% interval."""
-    change = metric.difference
-    return (
-        ""
-        if method == "untrained"
-        else f"{100 * change.value:+.1f} ({100 * change.low:+.1f} to {100 * change.high:+.1f})"
-    )
+            passing, accuracy = (
+                (change.b.percent(), "" if method == "untrained" else gain(change))
+                for change in (met["prompt_pass"], ranked["accuracy"])
+            )
+            rows.append([method, *passing, f"{met['hollow'].b.value:.1%}", *accuracy])
+        return table(["Model", "Meets its constraints", "Gain", "Says nothing", "Preference accuracy", "Gain"], rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--preset", choices=PRESETS, default="cpu")
-    parser.add_argument("--out", required=True)
-    parser.add_argument("--input", help="Seed prompts. The CPU preset has its own.")
+    parser = parser_for(__doc__)
     parser.add_argument("--teacher", help="The model that writes the data, as a SPEC. Default: the one being trained.")
     parser.add_argument("--base-url", help="The teacher's server.")
     parser.add_argument("--on", choices=["test", "dev"], default="test")
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=METHODS)
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        type=lambda text: text.split("=", 1),
-        metavar="OPTION=VALUE",
-        help="A training option, such as learning_rate=1e-5.",
-    )
     args = parser.parse_args()
     if args.preset == "paper" and not (args.input and args.teacher):
         parser.error("the paper preset needs --input and --teacher")
-    try:
-        table = Benchmark(PRESETS[args.preset], args).table()
-    except PairsmithError as error:
-        parser.exit(error.exit_code, f"error: {error}\n")
-    (Path(args.out) / f"{args.on}.md").write_text(table + "\n", encoding="utf-8")
-    print(table)
+    report(parser, args.out / f"{args.on}.md", lambda: Benchmark(PRESETS[args.preset], args).table())
 
 
 if __name__ == "__main__":

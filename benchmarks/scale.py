@@ -13,7 +13,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from harness import PAIRSMITH, Cost, Simulator, chain_command, measure, serving, write_rows
+from harness import PAIRSMITH, Cost, Simulator, chain_command, measure, serving
+from inputs import write_rows
 
 from pairsmith.schemas.manifest import Manifest
 from tests.teacher import teacher, token

@@ -22,8 +22,10 @@ from harness import Cost, Simulator, chain_command, measure, serving, start
 PEERS = Path(__file__).parent / "peers"
 CONCURRENCY = 256
 FEW = 100
+UNITS = ("{:.1f} s", "{:.2f} ms", "{:.0f} MB")
 
 Tool = Callable[[str, int, int, Path], list[object]]
+Trial = tuple[float, float, float]
 
 
 def script(python: Path | str, name: str) -> Tool:
@@ -35,13 +37,20 @@ def run(tool: Tool, rows: int, latency: float) -> Cost:
         return measure(tool(url, rows, CONCURRENCY, Path(folder)), Path(folder) / "log")
 
 
+def trial(tool: Tool, rows: int, cpu_rows: int) -> Trial:
+    """Wall time, CPU per request and memory. Taking away a short run leaves the start-up out of the CPU time."""
+    slow = run(tool, rows, 0.5)
+    cpu = run(tool, cpu_rows, 0).cpu - run(tool, FEW, 0).cpu
+    return slow.wall, 1000 * cpu / (3 * (cpu_rows - FEW)), slow.megabytes
+
+
 def repeated_after_kill(tool: Tool, rows: int) -> str:
-    """Requests answered beyond those needed, when a run is killed halfway and then run again."""
+    """Requests sent beyond those needed, when a run is killed halfway and then run again."""
     simulator = Simulator(CONCURRENCY, 0.1)
     with tempfile.TemporaryDirectory() as folder, serving(simulator) as url:
         command = tool(url, rows, CONCURRENCY, Path(folder))
         process = start(command, stderr=subprocess.DEVNULL)
-        while simulator.completed < 3 * rows // 2 and process.poll() is None:
+        while simulator.requests < 3 * rows // 2 and process.poll() is None:
             time.sleep(0.005)
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
@@ -49,7 +58,7 @@ def repeated_after_kill(tool: Tool, rows: int) -> str:
             measure(command, Path(folder) / "log", patience=60)
         except TimeoutError:
             return "not finished in 60 s"
-    return f"{simulator.completed - 3 * rows:,}"
+    return f"{simulator.requests - 3 * rows:,}"
 
 
 def main() -> None:
@@ -66,21 +75,16 @@ def main() -> None:
         if args.peers and (python := args.peers / name / "bin" / "python").exists():
             tools[name], repeats[name] = script(python, name), args.peer_repeats
 
+    trials: dict[str, list[Trial]] = {name: [] for name in tools}
+    for number in range(max(repeats.values())):  # In turn, so that a machine's slow minutes fall on all alike.
+        for name in (name for name in tools if number < repeats[name]):
+            trials[name].append(trial(tools[name], args.rows, args.cpu_rows))
+            print(f"{name}: {', '.join(map(str.format, UNITS, trials[name][-1]))}", file=sys.stderr, flush=True)
+    medians = {name: [statistics.median(column) for column in zip(*trials[name], strict=True)] for name in tools}
     print("| Tool | Wall time | CPU per request | Memory | Repeated after a kill |\n|---|--:|--:|--:|--:|")
-    floor: list[float] = []
     for name, tool in tools.items():
-        trials = []
-        for _ in range(repeats[name]):
-            slow = run(tool, args.rows, 0.5)
-            cpu = run(tool, args.cpu_rows, 0).cpu - run(tool, FEW, 0).cpu
-            trials.append((slow.wall, 1000 * cpu / (3 * (args.cpu_rows - FEW)), slow.megabytes))
-        medians = [statistics.median(column) for column in zip(*trials, strict=True)]
-        floor = floor or medians
-        units = ("{:.1f} s", "{:.2f} ms", "{:.0f} MB")
-        cells = [
-            f"{value / base:.2f}× ({unit.format(value)})"
-            for value, base, unit in zip(medians, floor, units, strict=True)
-        ]
+        figures = zip(medians[name], medians["bare"], UNITS, strict=True)
+        cells = [f"{value / floor:.2f}× ({unit.format(value)})" for value, floor, unit in figures]
         print(f"| {name} | {' | '.join(cells)} | {repeated_after_kill(tool, 1000)} |", flush=True)
 
 
