@@ -143,3 +143,11 @@ def test_each_recipe_runs_on_the_small_model(tmp_path, recipe, options):
 )
 def test_more_servers_get_more_requests_in_flight(given, in_flight):
     assert from_sources(BuildSettings, None, given).in_flight == in_flight
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.json", '\ufeff{\n\t"limit": 3\n}'), ("a.TOML", "limit = 3"), ("a.yml", "limit: 3")]
+)
+def test_a_config_file_is_read_in_the_format_that_it_names(tmp_path, name, text):
+    (tmp_path / name).write_text(text, "utf-8")
+    assert from_sources(BuildSettings, tmp_path / name).limit == 3

@@ -134,8 +134,8 @@ def show_plan(plan: "Plan") -> None:
         print("For a cost, give prices per million tokens: --set model.price_in=USD --set model.price_out=USD")
     if plan.trial_rows:
         print(
-            f"Measured on a trial of {plan.trial_rows:,} rows, whose {plan.trial_requests:,} requests are "
-            "not paid for again."
+            f"Measured on a trial of {plan.trial_rows:,} rows, whose {plan.trial_requests:,} requests "
+            f"(cost {_dollars(plan.trial_cost)}) are not paid for again."
         )
     elif plan.requests:
         print(

@@ -43,7 +43,7 @@ def evaluate(
     limit: Annotated[int | None, _option("N", "Score the first N rows.")] = None,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Let --seed choose the rows for --limit.")] = False,
     seed: Annotated[int | None, _option("N", "Default: 0.")] = None,
-    concurrency: Annotated[int | None, _option("N", "The most requests in flight. Default: 64.")] = None,
+    concurrency: Annotated[int | None, _option("N", "The most requests in flight. Default: 64 a server.")] = None,
     budget: Annotated[float | None, _option("USD", "The most to spend.")] = None,
     cache: Annotated[Path | None, _option("PATH", "Keep the replies here, not in --out.")] = None,
     kinds: Annotated[list[Path] | None, _option("FILE", "Your own constraint kinds.")] = None,

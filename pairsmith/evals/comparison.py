@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from pairsmith.errors import UsageError
 from pairsmith.evals import tables
-from pairsmith.evals.metrics import METRICS, as_list, difference, estimate, label_order, places
+from pairsmith.evals.metrics import METRICS, as_list, by_grouping, difference, estimate, places
 from pairsmith.evals.results import Evaluation, Scored, read_metrics, read_rows
 from pairsmith.stats import Estimate
 
@@ -138,9 +138,6 @@ def paired(pairs: Sequence[tuple[Scored, Scored]]) -> tuple[Changes, dict[str, d
         group: {name: _change(name, values[name]) for name in METRICS if name in values}
         for group, values in cells.items()
     }
-    groups: dict[str, dict[str, Changes]] = defaultdict(dict)
-    for by, label in sorted(filter(None, changes), key=label_order):
-        groups[by][label] = changes[by, label]
     flipped = []
     for one, other in pairs:
         moved = {
@@ -155,7 +152,7 @@ def paired(pairs: Sequence[tuple[Scored, Scored]]) -> tuple[Changes, dict[str, d
             flipped.append(Flip(row=one.row, prompt=one.last_turn(), changes=moved, **responses))
     # A row whose verdict turned comes before one on which a single constraint or a score moved.
     flipped.sort(key=lambda flip: -max(abs(y - x) for x, y in flip.changes.values()))
-    return changes.get(None, {}), dict(groups), flipped
+    return changes.get(None, {}), by_grouping(changes), flipped
 
 
 def _change(name: str, rows: dict[int, list[tuple[float, float]]]) -> Change:

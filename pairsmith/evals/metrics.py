@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeVar
 
 from pairsmith import stats
 from pairsmith.stats import Estimate
@@ -12,6 +12,7 @@ Value = bool | float | None  # None: it was not measured.
 Scores = dict[str, Value | list[Value]]
 Groups = dict[str, str | list[str]]
 Table = dict[str, Estimate]
+Cell = TypeVar("Cell")
 
 
 class Metric(NamedTuple):
@@ -129,10 +130,15 @@ def summarise(rows: Iterable[tuple[Scores, Groups]]) -> tuple[Table, dict[str, d
         group: {name: estimate(name, values[name]) for name in METRICS if name in values}
         for group, values in cells.items()
     }
-    grouped: dict[str, dict[str, Table]] = defaultdict(dict)
-    for by, label in sorted(filter(None, tables), key=label_order):
-        grouped[by][label] = tables[by, label]
-    return tables.get(None, {}), dict(grouped)
+    return tables.get(None, {}), by_grouping(tables)
+
+
+def by_grouping(cells: Mapping[tuple[str, str] | None, Cell]) -> dict[str, dict[str, Cell]]:
+    """The cells of the groups that `places` names, as `[by][label]` and in order."""
+    grouped: dict[str, dict[str, Cell]] = {}
+    for by, label in sorted(filter(None, cells), key=label_order):
+        grouped.setdefault(by, {})[label] = cells[by, label]
+    return grouped
 
 
 def label_order(group: tuple[str, str]) -> tuple[str, str]:

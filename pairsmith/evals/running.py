@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pairsmith.constraints import load_kinds
-from pairsmith.errors import CheckFailed, UsageError, require_extra
+from pairsmith.errors import CheckFailed, UsageError
 from pairsmith.evals import asking, results
+from pairsmith.evals.arguments import check_arguments
 from pairsmith.evals.benchmarks import BENCHMARKS
 from pairsmith.evals.case import Case, Judging, Probe, Progress, fail
 from pairsmith.evals.metrics import summarise
@@ -19,7 +20,6 @@ from pairsmith.evals.settings import EvalSettings, settings_for
 from pairsmith.llm import Model, Session, run_sync
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import clean
-from pairsmith.schemas.models import BACKENDS
 
 log = logging.getLogger("pairsmith")
 
@@ -56,7 +56,7 @@ def evaluate(
     flags = {"input.source": data, "input.config": subset, "input.split": split, "responses": responses}
     flags |= {"model.spec": model, "reference.spec": reference, **options}
     chosen = settings_for(config, settings, flags, base_url, judge, judge_base_url)
-    _check(benchmark, kind, chosen)
+    check_arguments(benchmark, kind, chosen)
     load_kinds(chosen.kinds.files)
     prompts = Prompts(chosen.prompts)
     system = _system_prompt(chosen.system, prompts)
@@ -95,39 +95,6 @@ def evaluate(
         reason = next(iter(evaluation.failed))
         raise CheckFailed(f"No row could be scored ({reason}). {folder / results.ROWS_FILE} has the details.")
     return evaluation
-
-
-def _check(name: str, kind: type[Case], settings: EvalSettings) -> None:
-    command, model, judges = f"`eval {name}`", settings.model, settings.judges
-    if issubclass(kind, Probe):
-        if settings.responses or model.backend != "local" or settings.reference.backend not in ("", "local"):
-            raise UsageError(f"{command} reads a model's weights: name it as --model local:NAME, with no --responses.")
-        if settings.system:
-            raise UsageError(f"{command} takes its prompts as they are, with no --system.")
-        require_extra("local", "torch", "transformers", "llguidance")
-    elif settings.reference.spec:
-        raise UsageError(f"{command} takes no --reference. Evaluate each model, then run: pairsmith compare A B")
-    elif (model.backend in BACKENDS) == bool(settings.responses):
-        raise UsageError(f"{command} needs either --model SPEC or --responses FILE.")
-    if settings.responses and settings.system:
-        raise UsageError("--system is for generating, so it goes with --model, not --responses.")
-    if not settings.input.source:
-        if not settings.responses or name != "refusal":
-            raise UsageError(f"{command} needs --data: {kind.expects}.")
-        settings.input.source = settings.responses
-    if settings.judge.base_urls and not judges:
-        raise UsageError("--judge-base-url needs the judge's name too: --judge openai:NAME")
-    least, most, advice = {
-        "none": (0, 0, "calls no judge, so it takes no --judge"),
-        "optional": (0, 1, "takes one --judge; `eval concordance` takes several"),
-        "one": (1, 1, "needs one judge, and a model never judges itself: name another with --judge SPEC"),
-        "several": (2, len(judges), "needs two judges or more: repeat --judge SPEC"),
-    }[kind.judging]
-    if not least <= len(judges) <= most:
-        raise UsageError(f"{command} {advice}.")
-    identities = [(Path(role.name).expanduser().resolve(), sorted(role.base_urls)) for role in (model, *judges)]
-    if model.spec and identities[0] in identities[1:]:
-        raise UsageError(f"A model never judges itself in `eval`. Name a --judge other than {model.name}.")
 
 
 def _system_prompt(source: str | None, prompts: Prompts) -> str | None:

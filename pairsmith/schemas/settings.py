@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import json
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -35,7 +36,7 @@ def from_sources(
 ) -> Settings:
     """Flags win over pairs, and pairs over the file. Names may be dotted, and a flag that is None was not given."""
     fields = dict(flat_fields(model))
-    given = list(_read(Path(file)).items()) if file else []
+    given = list(read_options(Path(file)).items()) if file else []
     given += pairs.items() if isinstance(pairs, Mapping) else map(_pair, pairs)
     given += [(name, value) for name, value in flags.items() if value is not None]
     tree: dict[str, Any] = {}
@@ -49,15 +50,16 @@ def from_sources(
         raise UsageError(f"{where}: {problem['msg'].removeprefix('Value error, ')}.") from None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_options(path: Path) -> dict[str, Any]:
+    """The file that `--config` names."""
+    parse: Any = {".toml": tomllib.loads, ".json": json.loads}.get(path.suffix.lower(), yaml.safe_load)
     try:
-        text = file.read_text("utf-8-sig")
-        values = tomllib.loads(text) if file.suffix.lower() == ".toml" else yaml.safe_load(text) or {}
+        options = parse(path.read_text("utf-8-sig"))
     except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
-        raise UsageError(f"Cannot read the settings in {file}: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise UsageError(f"{file} must hold settings by name, such as `limit: 100`.")
-    return values
+        raise UsageError(f"Cannot read --config {path}: {' '.join(str(error).split())}") from None
+    if not isinstance(options, dict | None):
+        raise UsageError(f"--config {path} must map names to values, as in `seed: 1`.")
+    return options or {}
 
 
 def _pair(pair: str) -> tuple[str, Any]:

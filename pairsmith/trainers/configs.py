@@ -3,13 +3,13 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_type_hints
+from typing import Any, Literal
 
 import trl
 
 from pairsmith.errors import UsageError
 from pairsmith.trainers.job import flag
-from pairsmith.trainers.options import RunsAnywhere
+from pairsmith.trainers.options import RunsAnywhere, check_choices
 
 # Options of the loss inside TRL's DPOTrainer, which the shared-prefix trainers replace.
 TRL_LOSS_OPTIONS = (
@@ -32,9 +32,7 @@ class Common(RunsAnywhere):
     chat_template_kwargs: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        for name, hint in get_type_hints(type(self)).items():
-            if name in ("variant", "share_prefix") and getattr(self, name) not in get_args(hint):
-                raise UsageError(f"{flag(name)} must be one of: {', '.join(get_args(hint))}.")
+        check_choices(self)
         for name in ("nll_weight", "intra_weight", "inter_weight"):
             if not 0 <= getattr(self, name, 0) < math.inf:
                 raise UsageError(f"{flag(name)} must be 0 or more, not {getattr(self, name)}.")

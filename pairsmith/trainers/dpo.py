@@ -9,8 +9,9 @@ from trl.trainer.utils import global_then_local_main_first
 
 from pairsmith.trainers import losses
 from pairsmith.trainers.configs import PolicyConfig, trl_loss_options
+from pairsmith.trainers.data import load_data
 from pairsmith.trainers.job import Job, flag
-from pairsmith.trainers.loading import load_data, say
+from pairsmith.trainers.loading import say
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.preference import Metrics, PolicyTrainer, Tokenising, skip_needless_reference
 from pairsmith.trainers.rows import select_variant

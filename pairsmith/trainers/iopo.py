@@ -7,8 +7,8 @@ from torch import Tensor
 
 from pairsmith.trainers import losses
 from pairsmith.trainers.configs import PolicyConfig
+from pairsmith.trainers.data import load_data
 from pairsmith.trainers.job import Job
-from pairsmith.trainers.loading import load_data
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.preference import Metrics, PolicyTrainer, ranking, skip_needless_reference
 from pairsmith.trainers.running import run_offline

@@ -1,15 +1,12 @@
 """What the user asked for, gathered from arguments, flags and a file before anything heavy is imported."""
 
-import json
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from pairsmith.errors import UsageError
+from pairsmith.schemas.settings import read_options
 
 RECORD = "pairsmith_run.json"
 _TRL_NAMES = {"dataset_name": "data", "model_name_or_path": "model", "output_dir": "out"}
@@ -112,14 +109,3 @@ def parse_flags(arguments: Sequence[str]) -> dict[str, Any]:
         else:
             options[name.removeprefix("no_")] = not name.startswith("no_")
     return options
-
-
-def read_options(path: Path) -> dict[str, Any]:
-    parse: Any = {".toml": tomllib.loads, ".json": json.loads}.get(path.suffix.lower(), yaml.safe_load)
-    try:
-        options = parse(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise UsageError(f"Cannot read --config {path}: {' '.join(str(error).split())}") from None
-    if not isinstance(options, dict | None):
-        raise UsageError(f"--config {path} must map option names to values, as in `learning_rate: 5e-6`.")
-    return options or {}

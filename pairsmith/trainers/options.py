@@ -5,7 +5,7 @@ import difflib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import torch
 import trl
@@ -57,6 +57,13 @@ class RunsAnywhere:
     def __post_init__(self) -> None:
         vars(self).update(device_defaults(vars(self)))
         super().__post_init__()  # type: ignore[misc]
+
+
+def check_choices(config: Any) -> None:
+    """A dataclass does not hold a field to its `Literal`."""
+    for name, hint in _field_types(type(config)).items():
+        if get_origin(hint) is Literal and getattr(config, name) not in get_args(hint):
+            raise UsageError(f"{flag(name)} must be one of: {', '.join(get_args(hint))}.")
 
 
 def configure(job: Job, config_class: type[Config], **defaults: Any) -> tuple[Config, ModelOptions]:

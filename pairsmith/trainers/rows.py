@@ -9,6 +9,7 @@ import datasets
 from trl.trainer.utils import global_then_local_main_first
 
 from pairsmith.errors import Reject, UsageError
+from pairsmith.llm.local.loading import context_length
 from pairsmith.trainers.loading import say
 from pairsmith.trainers.tokens import Messages, check_template, encode, encode_whole
 
@@ -99,7 +100,7 @@ def tokenise(
 
 
 def length_limit(args: Any, config: Any) -> int | None:
-    limits = (args.max_length, getattr(config.get_text_config(), "max_position_embeddings", None))
+    limits = (args.max_length, context_length(config))
     return min((limit for limit in limits if limit), default=None)
 
 

@@ -8,8 +8,8 @@ from trl.trainer.utils import global_then_local_main_first
 
 from pairsmith.errors import UsageError
 from pairsmith.trainers.configs import Common
+from pairsmith.trainers.data import load_data
 from pairsmith.trainers.job import Job
-from pairsmith.trainers.loading import load_data
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.preference import Tokenising
 from pairsmith.trainers.rows import select_variant

@@ -78,10 +78,12 @@ def test_a_reward_model_ranks_by_its_score(tmp_path, run, jsonl, models, as_adap
 def test_each_built_config_is_ranked_in_its_own_way(tmp_path, run, models):
     (x1, y1, y2), x2 = PAIRS[0].values(), "Write about the rain."
     verdict = {"prompt": "prompt_2", "response": "response_1", "constraint": "-", "passed": False, "by": "code"}
+    # The judge could not tell that the other crossed pair fails, so that one is not compared.
+    unsure = verdict | {"prompt": "prompt_1", "response": "response_2", "by": "openai:judge", "score": 9}
     quadruple = {"prompt_1": turns(x1), "response_1": said(y1), "prompt_2": turns(x2), "response_2": said(y2)}
     folder = built(
         tmp_path / "build",
-        iopo=[quadruple | {"operation": "ADD", "verdicts": [verdict]}],
+        iopo=[quadruple | {"operation": "ADD", "verdicts": [verdict, unsure]}],
         mapl_intra=[{"prompt_chosen": turns(x1), "prompt_rejected": turns(x2), "response": said(y1)}],
         mapl_inter=[{"prompt": turns(x1), "base_prompt": turns(x2), "chosen": said(y1), "rejected": said(y2)}],
     )

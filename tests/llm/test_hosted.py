@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from pairsmith import RunStopped, UsageError, build
 from pairsmith.llm import ModelSettings, Session, run_sync
 from pairsmith.llm.local import LocalBackend
-from pairsmith.llm.local.engine import load_model
+from pairsmith.llm.local.loading import load_model
 from pairsmith.llm.types import Request
 from tests.helpers import CHAIN, COMMAND, instructions, manifest, rows
 from tests.llm.fake_vllm import are_gone, until

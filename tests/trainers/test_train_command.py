@@ -1,9 +1,7 @@
 """`pairsmith train` as a user runs it."""
 
 import json
-import os
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +18,7 @@ from pairsmith.cli.main import main
 from pairsmith.errors import RunStopped
 from pairsmith.trainers.running import Progress
 from tests.tiny import CHATML, save_tiny
+from tests.trainers.launch import on_two_processes
 from tests.trainers.sample_data import ask, write_build
 
 QUICK = ["--max-steps", "2", "--learning-rate", "1e-2", "--per-device-train-batch-size", "4", "--disable-tqdm"]
@@ -226,19 +225,7 @@ def test_two_processes_give_the_loss_of_one(model_dir, build_dir, tmp_path):
         f"for name, options in {jobs!r}.items():\n"
         f"    train(name[:4], out='two-' + name, per_device_train_batch_size=2, **{shared!r}, **options)\n"
     )
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = str(free.getsockname()[1])
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", EXAMPLES / "cpu.yaml"]
-    done = subprocess.run(
-        [*launch, "--main_process_port", port, "jobs.py"],
-        cwd=tmp_path,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
+    on_two_processes(tmp_path, "jobs.py")
     for name, options in jobs.items():
         one = trainers.train(name[:4], out=tmp_path / name, per_device_train_batch_size=4, **shared, **options)
         two = tmp_path / f"two-{name}"

@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field
 
 from pairsmith.constraints import kind_of, says_nothing
-from pairsmith.constraints.compose import holds_with, kinds_of
+from pairsmith.constraints.compose import kinds_of
 from pairsmith.errors import Reject, UsageError
 from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
 from pairsmith.evals.metrics import Groups, Value
@@ -16,7 +16,9 @@ from pairsmith.evals.results import Scored
 from pairsmith.evals.settings import EvalSettings
 from pairsmith.prompts.taxonomy import DIMENSIONS
 from pairsmith.schemas.base import Constraint, Message, Verdict
+from pairsmith.schemas.configs import HipoRow
 from pairsmith.stages.judging import CODE, for_judge, judge_response
+from pairsmith.trainers.online.rewards import code_checks
 
 _BY_LABEL = {dimension.zh: dimension for dimension in DIMENSIONS.values()}
 _SUFFIXES = ("", "_1", "_2", "_chosen", "_rejected")  # Of the built configs' prompt and constraints columns.
@@ -110,10 +112,8 @@ class _BuiltRow(Layout):
 
     def binding(self) -> list[Constraint]:
         """In a conflict, a user's constraint binds only if code shows that it can hold with the system's."""
-        rules = kinds_of(self.system_constraints)
-        fair = [wish for wish in self.user_constraints if (kind := kind_of(wish)) and holds_with(kind, rules)]
-        is_located = len(fair) < len(kinds_of(self.user_constraints))
-        wishes = self.user_constraints if not self.conflict else fair if is_located else []
+        _, fair = code_checks(HipoRow(**{name: value for name, value in self if name != "constraints"}))
+        wishes = [wish for wish in self.user_constraints if not self.conflict or kind_of(wish) in fair]
         return [*self.constraints, *self.system_constraints, *wishes]
 
 

@@ -13,6 +13,7 @@ from pairsmith.evals.results import Evaluation, Scored
 from pairsmith.evals.settings import EvalSettings
 from pairsmith.pipeline.layouts import read_pair
 from pairsmith.schemas.base import Message, Verdict, assistant, digest
+from pairsmith.stages.judging import clearly_fails
 
 Exchange = tuple[list[Message], list[Message]]
 _TIE = 1e-6
@@ -70,8 +71,8 @@ class Preference(Probe):
 
     @classmethod
     def _quadruple(cls, row: _Quadruple, groups: Groups) -> Self:
-        """A crossed pair that complies is no worse than the matched one, so only those that fail are compared."""
-        failing = {(verdict.prompt, verdict.response) for verdict in row.verdicts if not verdict.passed}
+        """A crossed pair that may comply is no worse than the matched one, so only clear failures are compared."""
+        failing = {(verdict.prompt, verdict.response) for verdict in row.verdicts if clearly_fails([verdict])}
         crossed = {("prompt_1", "response_2"): [(0, 1), (3, 1)], ("prompt_2", "response_1"): [(3, 2), (0, 2)]}
         pairs = [pair for names, both in crossed.items() if names in failing or not row.verdicts for pair in both]
         return cls(

@@ -1,6 +1,5 @@
 """Loads a policy or a reward model, whole or as a LoRA adapter."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import torch
 import transformers
 
 from pairsmith.errors import RunStopped, UsageError, require_extra
-from pairsmith.llm.local.engine import load_model
+from pairsmith.llm.local.loading import context_length, free_memory, load_model, placement
 from pairsmith.llm.revision import load_options
 from pairsmith.schemas.models import ModelSettings
 
@@ -25,7 +24,7 @@ class Weights:
 
     @property
     def context(self) -> int:
-        return getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or 10**9
+        return context_length(self.model.config) or 10**9
 
 
 def _reward_model(name: str, revision: str | None, **options: Any) -> Any:
@@ -51,9 +50,8 @@ def _load(settings: ModelSettings) -> Weights:
     transformers.logging.disable_progress_bar()
     name, revision = load_options(settings)
     template = {} if settings.thinking is None else {"enable_thinking": settings.thinking}
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    device = settings.device or (f"cuda:{settings.gpus[0]}" if settings.gpus else str(accelerator or "cpu"))
-    model = _reward_model(name, revision, dtype=settings.dtype or ("float32" if device == "cpu" else "auto"))
+    device, dtype = placement(settings)
+    model = _reward_model(name, revision, dtype=dtype)
     if model is None:
         model, tokenizer = load_model(settings)
         return Weights(model, tokenizer, False, template)
@@ -75,6 +73,4 @@ def loaded(settings: ModelSettings) -> Iterator[Weights]:
         raise RunStopped(f"{settings.spec} ran out of memory. Lower model.batch_size, or set model.dtype.") from None
     finally:
         weights.model = None
-        gc.collect()
-        if torch.cuda.is_available():
-            torch.cuda.empty_cache()
+        free_memory()

@@ -1,8 +1,6 @@
 """Decodes requests of like length together. A finished row leaves at once, and a waiting one takes its place."""
 
-import gc
 import random
-import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,18 +10,16 @@ import jinja2
 import llguidance
 import llguidance.hf
 import torch
-import transformers
 
 from pairsmith.errors import Reject, UsageError
 from pairsmith.llm.local.batch import GROUPED_SDPA, Batch, has_plain_cache
 from pairsmith.llm.local.cpu import put_weights_first
+from pairsmith.llm.local.loading import context_length, free_memory, load_model
 from pairsmith.llm.local.prefixes import Prefixes
-from pairsmith.llm.revision import load_options
 from pairsmith.llm.types import Reply, Request
 from pairsmith.schemas.base import clean
 from pairsmith.schemas.models import ModelSettings
 
-_LOADING = threading.Lock()  # Two loads at once leave tied weights on the meta device.
 _PATIENCE = 200  # Steps after which a row joins the batch whatever its length.
 _SPARE_TOKENS = 2048  # Padding that is not worth avoiding.
 
@@ -43,21 +39,6 @@ class Job:
         return len(self.prompt) + len(self.output)
 
 
-def load_model(settings: ModelSettings) -> tuple[Any, Any]:
-    """The model and its tokenizer, on the device and in the precision that the settings ask for."""
-    transformers.logging.disable_progress_bar()
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    device = settings.device or (f"cuda:{settings.gpus[0]}" if settings.gpus else str(accelerator or "cpu"))
-    dtype = settings.dtype or ("float32" if device == "cpu" else "auto")
-    name, revision = load_options(settings)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
-    if not tokenizer.chat_template:
-        raise UsageError(f"{name} has no chat template. Use an instruction-tuned model.")
-    with _LOADING:
-        model = transformers.AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=dtype)
-    return model.to(device).eval(), tokenizer
-
-
 class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         self._model, self._tokenizer = load_model(settings)
@@ -69,7 +50,7 @@ class Engine:
             self._model.set_attn_implementation(GROUPED_SDPA)
         ends = self._model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
-        self._context = getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9
+        self._context = context_length(config) or 10**9
         self._size = settings.batch_size
         self._waiting: list[Job] = []
         self._live: list[Job] = []
@@ -171,11 +152,8 @@ class Engine:
         return True
 
     def close(self) -> None:
-        on_cuda = self._model.device.type == "cuda"
         self._model = self._batch = self._prefixes = None
-        gc.collect()
-        if on_cuda:
-            torch.cuda.empty_cache()
+        free_memory()
 
 
 def _padding(jobs: list[Job]) -> int:

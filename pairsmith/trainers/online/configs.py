@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal
 
 import trl
 
 from pairsmith.errors import UsageError
 from pairsmith.trainers.job import flag
-from pairsmith.trainers.options import RunsAnywhere
+from pairsmith.trainers.options import RunsAnywhere, check_choices
 
 _OWN_ADVANTAGES = {
     "reward_weights": None,
@@ -46,9 +46,7 @@ class OnlineConfig(RunsAnywhere, trl.GRPOConfig):
     prompts: str | None = None
 
     def __post_init__(self) -> None:
-        for name, hint in get_type_hints(type(self)).items():
-            if get_origin(hint) is Literal and getattr(self, name) not in get_args(hint):
-                raise UsageError(f"{flag(name)} must be one of: {', '.join(get_args(hint))}.")
+        check_choices(self)
         self._require("above 0", "max_completion_length", "num_generations", "temperature", "judge_concurrency")
         self._require("0 or more", "beta")
         if self.max_steps == 0:

@@ -14,6 +14,7 @@ from torch import Tensor
 from trl.trainer.utils import RepeatSampler
 
 from pairsmith.errors import PairsmithError, Reject, RunStopped, UsageError
+from pairsmith.llm.local.loading import context_length
 from pairsmith.llm.model import without_reasoning
 from pairsmith.trainers.loading import say
 from pairsmith.trainers.online.processes import together
@@ -75,7 +76,7 @@ class OnlineTrainer(trl.GRPOTrainer):
         """Raise `Reject` for a row that cannot be trained on."""
         messages = self._prompt(row["prompt"])
         tokens = encode_whole(self._tokenizer, messages, [], **self.args.chat_template_kwargs)
-        context = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
+        context = context_length(self.model.config)
         if context and len(tokens) + self.max_completion_length >= context:
             raise Reject(f"with --max-completion-length, longer than the model's {context:,} tokens")
 

@@ -8,18 +8,22 @@ from typing import Any
 from accelerate import PartialState
 
 from pairsmith.errors import RunStopped, UsageError
+from pairsmith.llm.local.loading import free_memory
+from pairsmith.trainers.data import load_data
 from pairsmith.trainers.job import Job
-from pairsmith.trainers.loading import is_adapter, load_data, model_arguments, say
+from pairsmith.trainers.loading import is_adapter, model_arguments, say
 from pairsmith.trainers.online import reference
 from pairsmith.trainers.online.configs import HAIRConfig
 from pairsmith.trainers.online.demonstrations import HARMLESS, choose_categories, deal, read_rows
+from pairsmith.trainers.online.hardness import measure_hardness
 from pairsmith.trainers.online.judging import Judge, judge_settings, without_judge_options
 from pairsmith.trainers.online.policy import Policy
 from pairsmith.trainers.online.processes import once
-from pairsmith.trainers.online.reward_learning import learn_rewards, measure_hardness, reward_job
+from pairsmith.trainers.online.reward_learning import learn_rewards
+from pairsmith.trainers.online.reward_models import reward_job
 from pairsmith.trainers.online.shadow import ShadowConfig
 from pairsmith.trainers.online.similarity import Similarity
-from pairsmith.trainers.online.workspace import Workspace, free_memory
+from pairsmith.trainers.online.workspace import Workspace
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.running import without_keys
 from pairsmith.trainers.saving import read_record, write_record

@@ -18,8 +18,9 @@ from pairsmith.constraints.compose import kinds_of
 from pairsmith.errors import Reject, UsageError
 from pairsmith.llm import run_sync
 from pairsmith.schemas.configs import HipoRow
+from pairsmith.trainers.data import load_data
 from pairsmith.trainers.job import Job
-from pairsmith.trainers.loading import load_data, model_arguments, say
+from pairsmith.trainers.loading import model_arguments, say
 from pairsmith.trainers.online import formulas
 from pairsmith.trainers.online.configs import HIPOConfig
 from pairsmith.trainers.online.grpo import OnlineTrainer, Table

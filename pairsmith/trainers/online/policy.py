@@ -19,7 +19,7 @@ from pairsmith.trainers.online.grpo_s import HAIRTrainer
 from pairsmith.trainers.online.judging import without_judge_options
 from pairsmith.trainers.online.logs import save_log
 from pairsmith.trainers.online.processes import once
-from pairsmith.trainers.online.reward_learning import Dealt, load_rewards, trained_adapters
+from pairsmith.trainers.online.reward_models import Dealt, load_rewards, trained_adapters
 from pairsmith.trainers.online.similarity import Similarity
 from pairsmith.trainers.online.workspace import Part, Workspace, slug
 from pairsmith.trainers.options import configure

@@ -12,6 +12,7 @@ import transformers
 import trl
 
 from pairsmith.errors import Reject
+from pairsmith.llm.local.loading import context_length
 from pairsmith.trainers.loading import load_base
 from pairsmith.trainers.online import formulas
 from pairsmith.trainers.online.processes import unsharded
@@ -72,7 +73,7 @@ class ShadowRewards:
             for number, path in enumerate(others, 1):
                 self._model.load_adapter(path, f"shadow{number}", torch_device="cpu")
         self._model.eval()
-        self._limit = getattr(base.config.get_text_config(), "max_position_embeddings", None)
+        self._limit = context_length(base.config)
 
     @torch.no_grad()
     def score(self, category: str, conversations: Sequence[tuple[Messages, str]]) -> list[float]:

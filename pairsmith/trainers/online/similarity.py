@@ -12,6 +12,7 @@ from torch import Tensor
 from pairsmith.constraints.text import lines, sentences, tokens
 from pairsmith.errors import Reject
 from pairsmith.llm import Model
+from pairsmith.llm.local.loading import context_length
 from pairsmith.prompts import Prompts
 from pairsmith.trainers.online import formulas
 from pairsmith.trainers.online.judging import Judge
@@ -53,7 +54,7 @@ class Similarity:
             is_text_half = config.model_type == "clip_text_model"
             loader = transformers.CLIPTextModelWithProjection if is_text_half else transformers.AutoModel
             self._model = loader.from_pretrained(encoder, dtype="float32").to(device).eval()
-            self._longest = min(_LONGEST, getattr(config.get_text_config(), "max_position_embeddings", _LONGEST))
+            self._longest = min(_LONGEST, context_length(config) or _LONGEST)
             self._embed(["A text to try it on.", "Another."])
 
     def distances(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, bool]]:

@@ -1,7 +1,6 @@
 """The folder of a HAIR run: which of its many parts are done, and how one more is trained."""
 
 import dataclasses
-import gc
 import json
 import math
 import re
@@ -10,9 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from pairsmith.errors import RunStopped, UsageError
+from pairsmith.llm.local.loading import free_memory
 from pairsmith.schemas.base import digest
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.loading import say
@@ -134,12 +132,6 @@ class Workspace:
 
     def kept(self, phase: str) -> None:
         say(f"{phase}: kept from an earlier run.")
-
-
-def free_memory() -> None:
-    gc.collect()
-    if torch.accelerator.is_available():
-        torch.accelerator.empty_cache()
 
 
 def slug(category: str) -> str:

@@ -15,6 +15,7 @@ from pairsmith.constraints import draft
 from pairsmith.errors import RunStopped, UsageError
 from pairsmith.trainers.online import reward_learning
 from pairsmith.trainers.online.demonstrations import read_rows
+from pairsmith.trainers.online.reward_accuracy import report_accuracy
 from pairsmith.trainers.online.shadow import ShadowRewards, ShadowTrainer
 from pairsmith.trainers.running import Progress
 from tests.server import error
@@ -92,7 +93,7 @@ def test_a_reward_that_knows_only_the_format_is_shown_up(tmp_path):
     samples = {row.key: ["Sure, here it is."] * 3 for row in rows}
     samples[rows[0].key][0] = draft.render(["Comply"], "Sure, here it is.")
     by_format = SimpleNamespace(score=lambda category, pairs: [float("####" in text) for _, text in pairs])
-    reward_learning._report_accuracy(tmp_path, by_format, {"insult": rows}, samples)
+    report_accuracy(tmp_path, by_format, {"insult": rows}, samples)
     found = {kind: (e["value"], e["count"]) for kind, e in read(tmp_path / "accuracy.json")["all"].items()}
     assert found == {"plain": (pytest.approx(17 / 18), 3), "same_format": (0.5, 1), "same_steps": (0.5, 3)}
 

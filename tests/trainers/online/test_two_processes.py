@@ -1,8 +1,4 @@
 import itertools
-import os
-import socket
-import subprocess
-import sys
 import zlib
 from pathlib import Path
 
@@ -10,6 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 from tests.server import error, last_turn
+from tests.trainers.launch import on_two_processes
 from tests.trainers.online.data import read, steps_of
 
 HERE = Path(__file__).parent
@@ -24,20 +21,8 @@ def test_both_methods_train_stop_and_resume_on_two_processes(
 ):
     calls = itertools.count()
     steady, dying = serve(rate), serve(lambda body: rate(body) if next(calls) < 4 else error(503, "down"))
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = str(free.getsockname()[1])
-    config = HERE.parents[2] / "examples/accelerate/cpu.yaml"
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", config, "--main_process_port", port]
-    done = subprocess.run(
-        [*launch, HERE / "two_processes.py", model_dir, hipo_dir, hair_dir, encoder_dir, steady.url, dying.url],
-        cwd=tmp_path,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
+    folders = model_dir, hipo_dir, hair_dir, encoder_dir
+    on_two_processes(tmp_path, HERE / "two_processes.py", *folders, steady.url, dying.url)
     first, second = (read(tmp_path / f"seen-{rank}.json") for rank in (0, 1))
     assert len({step["running"]["multiplier"] for step in first["unbroken"]}) == 3
     for a, b in zip(first["unbroken"], second["unbroken"], strict=True):

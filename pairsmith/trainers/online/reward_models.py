@@ -1,0 +1,54 @@
+"""The shadow rewards of a HAIR run: how they are configured, where they are kept, and scoring with them."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import peft
+import trl
+
+from pairsmith.errors import UsageError
+from pairsmith.trainers.job import Job
+from pairsmith.trainers.loading import is_adapter
+from pairsmith.trainers.online.demonstrations import Demonstration
+from pairsmith.trainers.online.processes import divided
+from pairsmith.trainers.online.shadow import ShadowConfig, ShadowRewards
+from pairsmith.trainers.online.workspace import Workspace
+from pairsmith.trainers.options import configure
+
+Dealt = Mapping[str, list[Demonstration]]
+Samples = Mapping[str, list[str]]
+
+
+def reward_job(space: Workspace, folder: Path, adapter: Path | None = None) -> Job:
+    config, base = space.config, space.config.reward_base or space.job.model
+    if not config.reward_base and is_adapter(base):
+        base = peft.PeftConfig.from_pretrained(base).base_model_name_or_path
+    shared = {name: value for name, value in space.shared.items() if name != "model_revision" or not config.reward_base}
+    lora = {"use_peft": True, "lora_target_modules": "all-linear", "lora_dropout": 0.0}
+    options = lora | shared | (config.reward_options or {}) | {"num_train_epochs": 1, "use_peft": True}
+    return space.job_for(folder, adapter or (Path(base).resolve() if Path(base).is_dir() else base), options)
+
+
+def load_rewards(space: Workspace, adapters: Mapping[str, Path]) -> ShadowRewards:
+    config, options = configure(reward_job(space, space.job.out), ShadowConfig)
+    loading = {
+        "dtype": options.dtype,
+        "revision": options.model_revision,
+        "trust_remote_code": config.trust_remote_code,
+    }
+    if (quantization := trl.get_quantization_config(options)) is not None:
+        loading["quantization_config"] = quantization
+    return ShadowRewards(adapters, space.config.device, **loading)
+
+
+def trained_adapters(space: Workspace, categories: list[str]) -> dict[str, Path]:
+    trained = space.need("reward")["adapters"]
+    for category in categories:
+        if category not in trained:
+            raise UsageError(f"{space.folder('reward')} has no reward for {category!r}. Run --phase reward for it.")
+    return {category: space.folder("reward") / trained[category] for category in categories}
+
+
+def rewards_of(rewards: ShadowRewards, category: str, texts: list[tuple[Demonstration, str]]) -> list[float]:
+    return divided([(row.prompt, text) for row, text in texts], partial(rewards.score, category))
