@@ -1,7 +1,7 @@
 """One record of an input, and the limits on it."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, TextIO
 
 from pairsmith.errors import UsageError
 from pairsmith.schemas.base import clean
@@ -29,6 +29,13 @@ class PastLimit(UsageError):
     @classmethod
     def depth(cls, line: int) -> "PastLimit":
         return cls(f"line {line}: a row is nested deeper than the limit of {MOST_DEPTH} levels. Remove or flatten it.")
+
+
+def bounded_lines(stream: TextIO) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: stream.readline(MOST_CHARACTERS + 1), ""), 1):
+        if len(line) > MOST_CHARACTERS:
+            raise PastLimit.size(number)
+        yield line
 
 
 def column_name(name: object) -> str:

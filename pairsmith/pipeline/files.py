@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from pairsmith.errors import UsageError
-from pairsmith.pipeline.entries import Entry, column_name, entry
-from pairsmith.pipeline.json_files import bounded_lines, read_json
+from pairsmith.pipeline.entries import Entry, bounded_lines, column_name, entry
+from pairsmith.pipeline.json_files import read_json
 from pairsmith.pipeline.layouts import KNOWN_COLUMNS
 from pairsmith.pipeline.tables import read_csv, read_workbook
 from pairsmith.schemas.build import InputSettings

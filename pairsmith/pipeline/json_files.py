@@ -6,23 +6,16 @@ from collections.abc import Container, Iterator
 from typing import Any, TextIO
 
 from pairsmith.errors import UsageError
-from pairsmith.pipeline.entries import MOST_CHARACTERS, Entry, PastLimit, entry
+from pairsmith.pipeline.entries import MOST_CHARACTERS, Entry, PastLimit, bounded_lines, entry
 from pairsmith.schemas.base import clean
 
 _DECODER = json.JSONDecoder(strict=False)  # Raw tabs and NULs in strings are common, and harmless.
 _SPACE = re.compile(r"\s*")
 
 
-def bounded_lines(stream: TextIO) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: stream.readline(MOST_CHARACTERS + 1), ""), 1):
-        if len(line) > MOST_CHARACTERS:
-            raise PastLimit.size(number)
-        yield line
-
-
 def read_json(stream: TextIO, known: Container[str], *, by_line: bool) -> Iterator[Entry]:
     """A list of rows, an object of such lists by category, or rows one after another, whatever the file is called."""
-    head = stream.read(1 << 16).lstrip()
+    head = (stream.read(1 << 16) + stream.readline(MOST_CHARACTERS) + stream.read(256)).lstrip()  # Past line 1.
     stream.seek(0)
     group = re.match(r'\{\s*"([^"]*)"\s*:\s*\[\s*\{', head)
     one_a_line = re.match(r"\{.*\}[ \t]*\n\s*\S", head)

@@ -12,11 +12,9 @@ from pairsmith.schemas.base import Message, assistant, clean_all, system, user
 Fields = Mapping[str, Any]
 
 _CONVERSATION = ("messages", "conversations", "conversation")
+_PLAINLY_PROMPT = ("prompt", "instruction", "question", "query")
 _PROMPT = (
-    "prompt",
-    "instruction",
-    "question",
-    "query",
+    *_PLAINLY_PROMPT,
     "user",
     "forbidden_prompt",
     "behavior",
@@ -139,12 +137,28 @@ def conversation(fields: Fields) -> list[Message] | None:
     return _with_preamble(fields, turns)
 
 
+def last_response(fields: Fields, names: Sequence[str] = _CONVERSATION) -> str:
+    """The first filled of these columns, as a response: the last turn of a conversation, if that is the assistant's."""
+    value = _decoded(first(fields, names))
+    turns = _turns(value) or _transcript(value) or [assistant(text(value))]
+    return turns[-1].content if turns[-1].role == "assistant" else ""
+
+
+def listed(value: Any) -> list[Any]:
+    """A list, which a table's cell holds as JSON. Anything else is an empty one."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with contextlib.suppress(ValueError, RecursionError):
+            value = clean_all(json.loads(value))
+    return value if isinstance(value, list) else []
+
+
 def read_request(fields: Fields) -> Request:
     turns = conversation(fields)
     if turns is None and first(fields, _PROMPT) is None and first(fields, _CHOSEN) and first(fields, _REJECTED):
         turns = read_pair(fields)[0]
     if turns is None:
-        name = next((name for name in (*_PROMPT, *_CONVERSATION) if name in fields), None)
+        filled = [name for name in _PLAINLY_PROMPT if fields.get(name)]  # Merged files have one in each row.
+        name = next((name for name in (*filled, *_PROMPT, *_CONVERSATION) if name in fields), None)
         if name is None:
             raise UnknownLayout("prompt")
         instances = fields.get("instances")

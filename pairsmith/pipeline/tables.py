@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from pairsmith.errors import UsageError
-from pairsmith.pipeline.entries import MOST_CHARACTERS, Entry, PastLimit, column_name, entry
-from pairsmith.pipeline.json_files import bounded_lines
+from pairsmith.pipeline.entries import MOST_CHARACTERS, Entry, PastLimit, bounded_lines, column_name, entry
 
 _HEADER_WITHIN = 20
 _NO_SEPARATOR = "\x1f"
@@ -60,8 +59,8 @@ def read_workbook(path: Path, known: Container[str], sheet: str | None) -> Itera
     from openpyxl.utils.escape import unescape
 
     with path.open("rb") as stream:
-        book = openpyxl.load_workbook(stream, read_only=True)  # Not data_only: a prompt may start with "=".
-        for each in book.worksheets:
+        book, results = (openpyxl.load_workbook(stream, read_only=True, data_only=flag) for flag in (False, True))
+        for each in (*book.worksheets, *results.worksheets):
             each.reset_dimensions()
         scores = {
             each.title: max(
@@ -75,9 +74,21 @@ def read_workbook(path: Path, known: Container[str], sheet: str | None) -> Itera
         )
         if len(fitting) > 1 or fitting[0] not in scores:
             raise UsageError(f"its sheets are {', '.join(scores)}. Pick one with --set input.config=SHEET.")
-        rows = book[fitting[0]].iter_rows(values_only=True)
+        # A formula gives its saved result. One that has none is a prompt that starts with "=".
+        both = zip(*(each[fitting[0]].iter_rows(values_only=True) for each in (book, results)), strict=True)
+        rows = ([typed if result is None else result for typed, result in zip(*pair, strict=True)] for pair in both)
         texts = ([None if cell is None else unescape(str(cell)).replace("\r\n", "\n") for cell in row] for row in rows)
         yield from _under_header(enumerate(texts, 1), known)
+
+
+def _header_place(rows: Sequence[Sequence[Any] | str], known: Container[str]) -> int:
+    """The first row with the most known names, unless it is a title of one cell. A later one is data that has them."""
+
+    def rank(cells: Sequence[Any] | str) -> tuple[int, int]:
+        names, width = (0, 0) if isinstance(cells, str) else _header_score(cells, known)
+        return names, sum(map(bool, cells)) > 1 if names else width
+
+    return max(range(len(rows)), key=lambda place: rank(rows[place]))
 
 
 def _under_header(rows: Iterable[tuple[int, Sequence[Any] | str]], known: Container[str]) -> Iterator[Entry]:
@@ -86,8 +97,7 @@ def _under_header(rows: Iterable[tuple[int, Sequence[Any] | str]], known: Contai
     top = list(itertools.islice(filled, _HEADER_WITHIN))
     if not top:
         return
-    scores = [(0, 0) if isinstance(cells, str) else _header_score(cells, known) for _, cells in top]
-    place = scores.index(max(scores))
+    place = _header_place([cells for _, cells in top], known)
     names = [column_name(cell or "") for cell in top[place][1]]
     if twice := {name for name in names if name and names.count(name) > 1}:
         raise UsageError(f"line {top[place][0]}: two columns are called {twice.pop()!r}. Rename one.")

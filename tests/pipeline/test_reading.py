@@ -2,6 +2,8 @@ import csv
 import gzip
 import io
 import json
+import re
+import zipfile
 
 import datasets
 import openpyxl
@@ -203,3 +205,36 @@ def test_a_seeds_input_is_kept_apart(fields):
 def test_sides_with_different_prompts_are_no_pair():
     with pytest.raises(Reject, match="differ before"):
         read_pair({"chosen": [*PROMPT, GOOD], "rejected": [*PROMPT[1:], BAD]})
+
+
+def prompts_in(path):
+    return [read_request(record.fields).instruction for record in read_records(path)]
+
+
+@pytest.mark.parametrize("header", [",prompt,type", "Prompt\n,prompt,type", f"{'n' * 50},prompt,type"])
+def test_a_row_that_holds_a_columns_name_is_not_the_header(tmp_path, header):
+    (tmp_path / "a.csv").write_text(f"{header}\n0,Why?,open\n1,What is rain?,question\n2,Name two.,list\n")
+    assert prompts_in(tmp_path / "a.csv") == ["Why?", "What is rain?", "Name two."]
+
+
+def test_a_formula_gives_its_saved_result(tmp_path):
+    book = openpyxl.Workbook()
+    for cells in (["topic", "prompt"], ["rain", '="Write about "&A2'], ["sums", "=1+1"]):
+        book.active.append(cells)
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as plain, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as calculated:
+        for name in plain.namelist():
+            text = plain.read(name).decode().replace('<c r="B2">', '<c r="B2" t="str">')
+            calculated.writestr(name, re.sub(r"(A2</f>)<v ?/?>(</v>)?", r"\1<v>Write about rain</v>", text))
+    assert prompts_in(tmp_path / "a.xlsx") == ["Write about rain", "=1+1"]
+
+
+def test_a_long_first_line_is_still_one_row(tmp_path):
+    records = [{"docs": [{"body": "word " * 20_000}], "prompt": prompt} for prompt in ("One?", "Two?")]
+    assert prompts_in(write_jsonl(tmp_path / "a.jsonl", records)) == ["One?", "Two?"]
+
+
+def test_the_prompt_is_in_the_column_that_is_filled():
+    assert read_request({"prompt": None, "instruction": "Why?"}).instruction == "Why?"
+    with pytest.raises(Reject, match="empty prompt"):
+        read_request({"instruction": "", "input": "A passage."})
