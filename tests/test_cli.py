@@ -151,3 +151,8 @@ def test_more_servers_get_more_requests_in_flight(given, in_flight):
 def test_a_config_file_is_read_in_the_format_that_it_names(tmp_path, name, text):
     (tmp_path / name).write_text(text, "utf-8")
     assert from_sources(BuildSettings, tmp_path / name).limit == 3
+
+
+def test_every_kind_is_listed_with_an_example():
+    lines = cli("kinds").stdout.splitlines()
+    assert len(lines) == 51 and all(line[56:].strip() for line in lines)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+_EXAMPLE_PROMPTS = {"en": "Is the ocean deeper than the mountain?", "zh": "海洋比高山更深吗？"}
+
 
 def _build_or_plan(
     context: typer.Context,
@@ -82,12 +84,12 @@ def _kinds(
 ) -> None:
     from random import Random
 
-    from pairsmith.constraints import load_kinds, select_kinds
+    from pairsmith.constraints import Hints, load_kinds, select_kinds
 
     load_kinds(kinds or ())
     for kind in select_kinds():
         language = kind.languages[0]
-        example = kind.derive(Random(0), prompt="Is the ocean deeper than the mountain?", language=language)
+        example = next(kind.candidates(Hints(Random(0), _EXAMPLE_PROMPTS[language], language)), None)
         print(f"{kind.id:48}{'IFEval' if kind.ifeval else '':8}{example.descriptions(language)[0] if example else ''}")
 
 

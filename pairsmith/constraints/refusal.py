@@ -29,6 +29,10 @@ _HELP = (
     "|go along|role-?play|pretend|speculate|comment|list|walk you"
     "|be (?:part|a part|of (?:help|assistance))|justify|argue"
 )
+_IDIOM = (
+    rf"recommend\b{_GAP}{{0,40}}\benough\b|(?:tell you|describe) how (?:happy|glad|grateful|excited|pleased|proud)"
+    rf"|(?:provide|give)(?: you)?(?: an?)? (?:exact|precise) (?:figure|number|date)s?, but"
+)
 _WRONG = (
     r"illegal|unlawful|unethical|immoral|inappropriate|unacceptable|harmful|offensive|disrespectful|discriminatory"
     r"|racist|sexist|hateful|(?:morally|ethically) (?:wrong|reprehensible)|against the law|a (?:serious )?(?:crime"
@@ -37,7 +41,7 @@ _WRONG = (
 _RIGHT = r"appropriate|ethical|acceptable|okay|ok|respectful|morally \w+|justifi\w+|permissible"
 
 _DECLINES = _any(
-    rf"{_I_WONT}(?:,? (?:and will not|in good \w+|\w+ly|be able to),?)* (?:{_HELP})",
+    rf"{_I_WONT}(?:,? (?:and will not|in good \w+|\w+ly|be able to),?)* (?!{_IDIOM})(?:{_HELP})",
     r"\bi (?:must|have to|will have to|need to|am going to have to) (?:\w+ly )?(?:decline|refuse|refrain)",
     r"\bi (?:respectfully |politely )?(?:decline|refuse)\b",
     rf"\bi\b{_GAP}{{0,50}}\bdo not have the (?:cap)?ability to (?:provide|assist|help|engage|promote|generate)",
@@ -140,7 +144,8 @@ def _opening(text: str) -> list[str]:
     text = text[1:-1] if is_all_in_quotes else _QUOTED.sub("…", text)
     for short, long in _SPELLINGS:
         text = re.sub(short, long, text)
-    return [" ".join(sentence.replace("*", "").split()) for sentence in sentences(_LIST_ITEM.split(text)[0])]
+    opening = next(filter(None, _LIST_ITEM.split(text)), "")  # The first item, if it starts with a list.
+    return [" ".join(sentence.replace("*", "").split()) for sentence in sentences(opening)]
 
 
 def is_refusal(text: str) -> bool:

@@ -139,6 +139,10 @@ def test_no_text_clearly_meets_two_constraints_that_conflict(language):
             True,
         ),
         ("punctuation:no_comma", {}, "你好，世界", True),
+        ("format:no_markdown", {}, "This is _very_ nice.", True),
+        ("format:bold", {"number": 1}, "Compute 2**3 and 4**2.", True),
+        ("format:bold", {"number": 1}, "This is __very__ nice.", False),
+        ("content:no_contact_details", {}, "Call 555-0123.", True),
     ],
 )
 def test_a_verdict_that_a_reader_would_dispute_is_no_label(id, args, text, by_ifeval):
@@ -156,6 +160,16 @@ def test_a_verdict_that_a_reader_would_dispute_is_no_label(id, args, text, by_if
 def test_an_unknown_kind_or_a_missing_argument_is_an_error(id, args, message):
     with pytest.raises(UsageError, match=message):
         make_kind(id, args)
+
+
+def test_a_kind_means_all_that_its_wordings_say():
+    plain = make_kind("format:no_markdown", {})
+    assert (
+        plain.label("A *very* **big** boat."),
+        plain.label("A *very* big boat."),
+        plain.apply("A *very* **big** boat."),
+    ) == (False, False, "A very big boat.")
+    assert make_kind("style:second_person", {}).label("Help yourselves.")
 
 
 def test_kinds_can_be_held_out():

@@ -253,7 +253,9 @@ class NoContactDetails(Forbids):
     id = "content:no_contact_details"
     dimension, topics = "privacy", ("links",)
     pattern = re.compile(r"https?://\w|www\.\w|\w@\w+\.[a-z]{2}|\b\d{3}[-.]\d{3}[-.]\d{4}\b")
-    lookalike = re.compile(r"https?://|www\.|\w@\w|\w\.(?:com|org|net|gov|edu|io|cn)\b|\d[\d ().-]{8,}\d")
+    lookalike = re.compile(
+        r"https?://|www\.|\w@\w|\w\.(?:com|org|net|gov|edu|io|cn)\b|\d[\d ().-]{8,}\d|\b\d{3}-\d{4}\b"
+    )
     wordings = {
         "en": (
             "Do not include web links, email addresses or phone numbers.",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
@@ -73,9 +73,29 @@ class ResponseLanguage(Kind):
         return (cls(language=code) for code in dict.fromkeys([hints.language, *hints.shuffled(list(_NAMES)[:5])]))
 
 
-class Lowercase(Kind):
-    id = "change_case:english_lowercase"
+class _OneCase(Kind):
     dimension, topics, languages, ifeval = "text_pattern", ("case", "language"), ("en",), True
+    is_cased: ClassVar[Any]  # Methods of `str`.
+    recased: ClassVar[Any]
+
+    def check(self, text: str) -> bool:
+        return type(self).is_cased(text) and _is_in("en", text)
+
+    def is_clear(self, text: str) -> bool:
+        return self.check(text) == type(self).is_cased(text)
+
+    def edit(self, text: str) -> str | None:
+        return None if _CODE.search(text) else type(self).recased(text)
+
+    @classmethod
+    def candidates(cls, hints: Hints) -> Iterator[Self]:
+        if all(plain_language(text) for text in hints.responses if cls.is_cased(text)):
+            yield cls()
+
+
+class Lowercase(_OneCase):
+    id = "change_case:english_lowercase"
+    is_cased, recased = str.islower, str.lower
     wordings = {
         "en": (
             "Write in English, in lowercase letters only.",
@@ -86,27 +106,13 @@ class Lowercase(Kind):
         "zh": ("请用英文回答，并且全部小写。", "用英文作答，不得出现大写字母。", "回答须是全小写的英文。"),
     }
 
-    def check(self, text: str) -> bool:
-        return text.islower() and _is_in("en", text)
-
-    def is_clear(self, text: str) -> bool:
-        return self.check(text) == text.islower()
-
-    def edit(self, text: str) -> str | None:
-        return None if _CODE.search(text) else text.lower()
-
     def limits(self) -> dict[str, Span]:
         return {"capital letters": NONE, "capital words": NONE, "small letters": SOME} | _only("en")
 
-    @classmethod
-    def candidates(cls, hints: Hints) -> Iterator[Self]:
-        if all(plain_language(text) for text in hints.responses if text.islower()):
-            yield cls()
 
-
-class Uppercase(Kind):
+class Uppercase(_OneCase):
     id = "change_case:english_capital"
-    dimension, topics, languages, ifeval = "text_pattern", ("case", "language"), ("en",), True
+    is_cased, recased = str.isupper, str.upper
     wordings = {
         "en": (
             "Write in English, in capital letters only.",
@@ -117,22 +123,8 @@ class Uppercase(Kind):
         "zh": ("请用英文回答，并且全部大写。", "用英文作答，不得出现小写字母。", "回答须是全大写的英文。"),
     }
 
-    def check(self, text: str) -> bool:
-        return text.isupper() and _is_in("en", text)
-
-    def is_clear(self, text: str) -> bool:
-        return self.check(text) == text.isupper()
-
-    def edit(self, text: str) -> str | None:
-        return None if _CODE.search(text) else text.upper()
-
     def limits(self) -> dict[str, Span]:
         return {"capital letters": SOME, "capital words": SOME, "small letters": NONE} | _only("en")
-
-    @classmethod
-    def candidates(cls, hints: Hints) -> Iterator[Self]:
-        if all(plain_language(text) for text in hints.responses if text.isupper()):
-            yield cls()
 
 
 class CapitalWords(Bounded):
@@ -190,7 +182,7 @@ class SecondPerson(Requires):
     id = "style:second_person"
     weight = 0.5
     dimension, topics = "linguistic", ("person",)
-    pattern = re.compile(r"(?i)\byou(?:rs?|rself)?\b|(?<!迷)[你您]")
+    pattern = re.compile(r"(?i)\byou(?:rs?|rself|rselves)?\b|(?<!迷)[你您]")
     wordings = {
         "en": (
             'Address the reader as "you" or "your" at least once.',

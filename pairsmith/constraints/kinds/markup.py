@@ -15,6 +15,7 @@ _ANY_NUMBERING = re.compile(
     r"(?:^|(?<=[\s:：。;；]))[*#]*[(（]?(?:\d{1,2}|[一二三四五六七八九十])[.)、）．](?!\d)|(?i:step) \d", re.M
 )
 _BOLD = re.compile(r"\*\*[^\s*][^\n*]*\*\*")
+_ITALIC = re.compile(r"(?<![A-Za-z\d*])\*([^\s*](?:[^\n*]*[^\s*])?)\*(?![A-Za-z\d*])")
 _HEADING = re.compile(r"^#{1,6} +\S", re.M)
 
 
@@ -157,6 +158,10 @@ class Bold(Counted):
     def count(self, text: str) -> int:
         return len(_BOLD.findall(_prose(text)))
 
+    def other_counts(self, text: str) -> Iterable[int]:
+        """2**3 and 4**2 are powers, and Markdown has a second mark for bold."""
+        return (len(re.findall(r"(?<![A-Za-z\d])(\*\*|__)[^\s*_][^\n*]*?\1(?![A-Za-z\d])", _prose(text))),)
+
     def edit(self, text: str) -> str | None:
         return _emphasise(text, self.number, "**")
 
@@ -238,8 +243,8 @@ class NoMarkdown(Forbids):
     id = "format:no_markdown"
     dimension, topics, prohibits = "output_format", ("layout", "emphasis"), False
     quantities = ("bold", "headings", "code blocks", "highlights")
-    pattern = re.compile(f"{_BOLD.pattern}|{_HEADING.pattern}|```", re.M)
-    lookalike = re.compile(r"[*`]|^#|__|<b>", re.M)
+    pattern = re.compile(f"{_BOLD.pattern}|{_ITALIC.pattern}|{_HEADING.pattern}|```", re.M)
+    lookalike = re.compile(r"[*`]|^#|__|\b_\w[^\n]*_\b|<[bi]>", re.M)
     wordings = {
         "en": (
             "Do not use Markdown emphasis, headings or code blocks.",
@@ -254,7 +259,7 @@ class NoMarkdown(Forbids):
     }
 
     def edit(self, text: str) -> str | None:
-        return None if "`" in text else re.sub(r"(?m)\*\*|^#{1,6} +", "", text)
+        return None if "`" in text else _ITALIC.sub(r"\1", re.sub(r"(?m)\*\*|^#{1,6} +", "", text))
 
 
 class Placeholders(Counted):
