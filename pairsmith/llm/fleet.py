@@ -19,7 +19,6 @@ log = logging.getLogger("pairsmith")
 
 SERVER_FAILED = "the server kept failing on this request"
 _RATE_LIMIT_PATIENCE = 900  # Seconds of nothing but 429s.
-_MOST_LOST_IN_A_ROW = 3  # More than this is the server's doing, not the prompts'.
 
 
 @dataclass
@@ -66,10 +65,11 @@ class Fleet:
         except Fault as fault:
             self._lost_in_a_row += 1
             server_is_up = type(fault) in (Fault, MaybeBilled) and self.has_answered
-            if server_is_up and self._lost_in_a_row <= _MOST_LOST_IN_A_ROW:
+            if server_is_up and self._lost_in_a_row <= self._settings.most_lost:
                 raise Reject(SERVER_FAILED, str(fault)) from None
+            advice = " If it fails on these prompts alone, raise its setting most_lost." if server_is_up else ""
             raise RunStopped(
-                f"{self._settings.spec}: {fault}. Replies so far are kept; run again to continue."
+                f"{self._settings.spec}: {fault}. Replies so far are kept; run again to continue.{advice}"
             ) from None
 
     async def _attempt(

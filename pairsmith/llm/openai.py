@@ -31,6 +31,7 @@ _TOO_LONG = re.compile(
     r"context.(length|size|window)|max_model_len|too long|too many tokens|maximum model length", re.I
 )
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(unknown|invalid) model|model\b.{0,80}(not exist|not found)", re.I)
+_MODERATED = re.compile(r"moderation|flagged|content.(policy|filter)", re.I)  # Some gateways answer 403 for that.
 # The request fields that can be done without, and how servers name them when they refuse.
 _OPTIONAL = {
     "response_format": r"response.format|json.schema|structured.output|guided|grammar",
@@ -167,7 +168,9 @@ class OpenAIBackend:
         spec = self.settings.spec
         if "insufficient_quota" in text or status == 402:
             return RunStopped(f"{spec}: the account's quota is used up. Top it up and run again to continue.")
-        if status in (401, 403):  # What it said may quote a part of the key.
+        if status == 401 or (
+            status == 403 and not _MODERATED.search(text)
+        ):  # What it said may quote a part of the key.
             return RunStopped(
                 f"{self._where} refused the key in {self.settings.api_key_env} ({status}). Fix it and run again."
             )

@@ -25,7 +25,8 @@ class Host:
     def __init__(self, settings: ModelSettings) -> None:
         from pairsmith.llm.session import hosted_backend
 
-        self._backend = hosted_backend(settings, Path(tempfile.mkdtemp(prefix="pairsmith-")))
+        self._logs = Path(tempfile.mkdtemp(prefix="pairsmith-"))
+        self._backend = hosted_backend(settings, self._logs)
 
     async def is_placed(self) -> bool:
         return True
@@ -38,6 +39,8 @@ class Host:
 
     async def release(self) -> None:
         await self._backend.release()
+        with contextlib.suppress(OSError):  # It stays if it holds vLLM's log.
+            self._logs.rmdir()
 
 
 @contextlib.contextmanager
@@ -70,7 +73,7 @@ class Cluster:
                 with without_usage_reports():
                     ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
             except Exception as error:  # A start that times out raises a bare one.
-                raise RunStopped(f"Cannot reach Ray at {address}: {str(error).splitlines()[0]}") from None
+                raise RunStopped(f"Cannot reach Ray at {address}: {str(error).partition(chr(10))[0]}") from None
             cls.ours = True
         cls.users += 1
         return ray

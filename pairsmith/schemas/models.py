@@ -32,6 +32,7 @@ class ModelSettings(Record):
     api_key_env: str = Field("OPENAI_API_KEY", description="The environment variable that holds the key.")
     timeout: float = Field(600, gt=0, description="Seconds to wait for one reply.")
     retries: int = Field(9, ge=0, description="Retries of a request after a server's fault. 429s do not count.")
+    most_lost: int = Field(3, ge=0, description="Requests in a row that may run out of retries before a run stops.")
     requests_per_minute: float | None = Field(None, gt=0, description="Rate limit, for each server.")
     tokens_per_minute: float | None = Field(None, gt=0, description="Rate limit on prompt plus max_tokens, likewise.")
     price_in: float | None = Field(None, ge=0, description="USD per million prompt tokens.")

@@ -143,6 +143,18 @@ def test_one_bad_prompt_does_not_stop_the_others(serve, ask):
     assert [last_turn(body) for body in server.requests].count("long") == 1
 
 
+def test_many_bad_prompts_stop_the_run_and_the_message_names_the_way_on(serve, ask):
+    server = serve(lambda body: "fine" if last_turn(body) == "ok" else error(500, "crash"))
+    with pytest.raises(RunStopped, match="most_lost"):
+        ask(server.url, "ok", *"abcd")
+    assert [reply.reason for reply in ask(server.url, "ok", *"abcd", most_lost=4)[1:]] == [SERVER_FAILED] * 4
+
+
+def test_a_moderated_prompt_is_rejected_and_not_taken_for_a_bad_key(serve, ask):
+    server = serve(lambda body: error(403, "Your input was flagged by moderation"))
+    assert ask(server.url).reason == "the server refused the request (403)"
+
+
 def test_a_token_limit_past_the_context_is_left_to_the_server(serve, ask):
     complaint = "This model's maximum context length is 2048 tokens. However, you requested 2048 output tokens"
     server = serve(lambda body: error(400, complaint) if "max_tokens" in body else "fine")
