@@ -73,7 +73,10 @@ def publish(
     for verb, names in (("would send" if dry_run else "sent", result.uploaded), ("removed", result.removed)):
         for name in names:
             print(verb, name)
-    print(result.url or f"Dry run: nothing went to {repo_id}, which would be {'public' if public else 'private'}.")
+    print(
+        result.url
+        or f"Dry run: nothing went to {repo_id}, which, if new, would be {'public' if public else 'private'}."
+    )
 
 
 def register(app: typer.Typer) -> None:

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from pairsmith.constraints import load_kinds
 from pairsmith.errors import UsageError
+from pairsmith.schemas.configs import CONFIGS
 from pairsmith.schemas.manifest import Manifest
 
 Stored = dict[str, Any]
@@ -29,6 +30,12 @@ class Built:
         if manifest is None:
             raise UsageError(f"{folder} holds no finished build. Run its build command again to finish it.")
         return cls(Path(folder), manifest)
+
+    def has_known_labels(self, config: str) -> bool:
+        """Whether it is one of pairsmith's configs. A user's own recipe may give the name to other columns."""
+        columns = {column.name for column in self.manifest.configs[config].columns}
+        fields = CONFIGS[config].model_fields.items() if config in CONFIGS else ()
+        return bool(fields) and all(name in columns for name, field in fields if field.is_required())
 
     def shards(self, config: str, split: str | None = None) -> list[Path]:
         splits = self.manifest.configs[config].splits

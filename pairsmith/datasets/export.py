@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pairsmith.datasets.built import Built, Stored
 from pairsmith.errors import UsageError
-from pairsmith.pipeline.folder import put_in_place, write_whole
+from pairsmith.pipeline.folder import json_line, put_in_place, write_whole
 
 Turns = list[dict[str, str]]
 
@@ -101,8 +101,13 @@ def export(folder: Path | str, format: str, out: Path | str) -> Exported:
                 file = out / f"{name}-{split}.jsonl"
                 result.files[file] = _write(file, map(_FORMATS[format][shape], built.rows(name, split)))
                 info[file.stem] = _dataset_info(file, shape)
+        # An earlier export's test rows may be training rows by now.
+        names = (name for name in shapes if name not in result.left_out)
+        stale = {f"{name}-{split}" for name in names for split in ("train", "test")} - info.keys()
+        for stem in stale:
+            (out / f"{stem}.jsonl").unlink(missing_ok=True)
         if format == "sharegpt":
-            _register(out / "dataset_info.json", info)
+            _register(out / "dataset_info.json", info, stale)
     except OSError as error:
         raise UsageError(f"Cannot write to {out}: {error.strerror}.") from None
     return result
@@ -112,20 +117,17 @@ def _write(file: Path, rows: Iterable[Stored]) -> int:
     partial, count = file.with_name(f".{file.name}.partial"), 0
     with partial.open("w", encoding="utf-8", newline="\n") as stream:
         for row in rows:
-            line = json.dumps(row, ensure_ascii=False)
-            # Some readers take these for line ends.
-            stream.write(
-                line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085") + "\n"
-            )
+            stream.write(json_line(json.dumps(row, ensure_ascii=False)))
             count += 1
     put_in_place(partial, file)
     return count
 
 
-def _register(path: Path, info: dict[str, Any]) -> None:
+def _register(path: Path, info: dict[str, Any], stale: set[str]) -> None:
     """The folder may be LLaMA-Factory's own, so the entries already there are kept."""
     try:
         present = dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (ValueError, TypeError):
         raise UsageError(f"{path} is not a JSON object, so the exported files were not added to it.") from None
-    write_whole(path, json.dumps(present | info, indent=2, ensure_ascii=False) + "\n")
+    kept = {name: entry for name, entry in present.items() if name not in stale}
+    write_whole(path, json.dumps(kept | info, indent=2, ensure_ascii=False) + "\n")

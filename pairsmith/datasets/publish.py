@@ -1,5 +1,6 @@
 """Sending a dataset to the Hugging Face Hub."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from pairsmith.datasets.audit import audit_build
 from pairsmith.datasets.built import Built
 from pairsmith.errors import CheckFailed, RunStopped, UsageError
+
+log = logging.getLogger("pairsmith")
 
 
 class Published(NamedTuple):
@@ -45,6 +48,8 @@ def _commit(repo_id: str, files: dict[str, Path | bytes], private: bool) -> Publ
         repo = hub.dataset_info(repo_id)
         if private and not repo.private:
             raise UsageError(f"{repo_id} exists and is public. Add --public to publish to it.")
+        if repo.private and not private:
+            log.warning("%s exists and stays private. To make it public, change its settings on the Hub.", repo_id)
         present = [file.rfilename for file in repo.siblings or ()]
         stale = sorted(
             name for name in present if re.fullmatch(r"data/[^/]+/[^/]+\.parquet", name) and name not in files

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pairsmith.errors import RunStopped, UsageError
 from pairsmith.evals import tables
 from pairsmith.evals.metrics import METRICS, Groups, Scores, Table
-from pairsmith.pipeline.folder import write_whole
+from pairsmith.pipeline.folder import json_line, write_whole
 from pairsmith.schemas.base import Message
 from pairsmith.schemas.models import Usage
 
@@ -114,15 +114,10 @@ def write(out: Path, evaluation: Evaluation, rows: Sequence[Scored]) -> None:
     """`metrics.json` goes first and comes last, so that it never stands beside another run's rows."""
     try:
         (out / METRICS_FILE).unlink(missing_ok=True)
-        write_whole(out / ROWS_FILE, "".join(_one_line(row.model_dump_json()) + "\n" for row in rows))
+        write_whole(out / ROWS_FILE, "".join(json_line(row.model_dump_json()) for row in rows))
         write_whole(out / METRICS_FILE, evaluation.model_dump_json(indent=2) + "\n")
     except OSError as error:
         raise RunStopped(f"Cannot write to {out}: {error.strerror}. The replies are kept; run again.") from None
-
-
-def _one_line(text: str) -> str:
-    """JSON allows these in a string, but many readers end a line at them."""
-    return text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
 
 
 def read_metrics(folder: Path) -> Evaluation:

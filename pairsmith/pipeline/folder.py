@@ -57,6 +57,11 @@ def write_whole(target: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
+def json_line(json: str) -> str:
+    """JSON allows three more line ends in a string, at which many readers of JSON Lines would cut the row."""
+    return json.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029") + "\n"
+
+
 def save_manifest(out: Path, manifest: Manifest) -> None:
     write_whole(out / "manifest.json", manifest.model_dump_json(indent=2) + "\n")
 

@@ -53,10 +53,7 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None) -> Plan
         unreadable = sum(1 for _ in intake.unreadable())
 
     trial = Manifest.read(out) if out and (out / "manifest.json").exists() else None
-    models = {role: model.spec or "" for role, model in settings.roles().items()}
-    if trial and (
-        trial.recipe != recipe.name or any(models.get(role) != used.spec for role, used in trial.models.items())
-    ):
+    if trial and not (trial.recipe == recipe.name and _asks_alike(trial, settings)):
         trial = None
     measured = {record.name: record for record in trial.stages if record.kept + record.rejected} if trial else {}
 
@@ -67,7 +64,7 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None) -> Plan
     costs = [step.cost for step in steps]
     return Plan(
         recipe=recipe.name,
-        models=models if any(step.requests for step in steps) else {},
+        models=_specs(settings) if any(step.requests for step in steps) else {},
         input_rows=round(steps[0].rows_out),
         unreadable_rows=unreadable,
         steps=steps,
@@ -78,6 +75,17 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None) -> Plan
         trial_requests=trial.tokens.requests if trial else 0,
         trial_cost=trial.cost if trial else None,
     )
+
+
+def _specs(settings: BuildSettings) -> dict[str, str]:
+    return {role: model.spec or "" for role, model in settings.roles().items()}
+
+
+def _asks_alike(trial: Manifest, settings: BuildSettings) -> bool:
+    """A trial without a judge, or with other constraints, says nothing of what a build with them costs."""
+    roles = {role: {"spec": trial.settings[role]["spec"]} for role in ("model", "judge", "policy")}
+    tried = BuildSettings.model_validate(roles | {"constraints": trial.settings["constraints"]})
+    return (tried.mode, _specs(tried)) == (settings.mode, _specs(settings))
 
 
 def _steps(

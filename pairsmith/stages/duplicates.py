@@ -26,7 +26,7 @@ _TOKEN = re.compile(
     r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|[+*/=<>#^%&|\n\U0001f300-\U0001faff]|-(?=\s?\d)"
 )
 _MEANINGFUL = re.compile(r"\d|^(?:not|no|never|t|without|[不没别无非+*/=<>#^%&|-])$")
-_RESPONSES = ("chosen", "rejected", "response", "completion", "output")
+_RESPONSES = ("chosen", "rejected", "response", "completion", "output", "policy_answer")
 _BANDS, _BAND_WIDTH = 12, 3
 _MOST_EDITS = 8
 _WORDS_PER_ADDED, _WORDS_PER_REPLACED = 6, 15  # The line must be this long for each word changed in it.

@@ -1,9 +1,9 @@
 import pytest
 
-from pairsmith import UsageError, audit
+from pairsmith import Recipe, Row, UsageError, audit, build
 from pairsmith.datasets.audit.shortcuts import guess_from_words
 from pairsmith.stats import proportion
-from tests.helpers import cli, tamper
+from tests.helpers import at, cli, instructions, tamper
 from tests.teacher import teacher
 
 
@@ -72,6 +72,23 @@ def test_a_second_judge_is_compared_with_the_first(built, serve):
     assert (broken.agreement.count, broken.failed_judgements) == (0, 5)
     with pytest.raises(UsageError, match="another model"):
         audit(folder, judge="openai:scripted")
+
+
+def test_one_refusal_under_several_prompts_is_judged_under_each(serve, tmp_path):
+    server = serve(teacher)
+    build("hair", tmp_path, limit=7, **at(server))
+    assert audit(tmp_path, judge="openai:other", judge_base_url=server.url).agreement.count == 7 * 4
+
+
+def test_a_users_config_with_a_known_name_is_left_unchecked(serve, tmp_path):
+    class Plain(Row):
+        instruction: str
+
+    recipe = Recipe("plain", Plain)
+    recipe.input.write("sft")
+    build(recipe, tmp_path / "out", input=instructions(tmp_path / "in.jsonl", 2))
+    result = audit(tmp_path / "out", judge="openai:other", judge_base_url=serve(teacher).url)
+    assert (result.unchecked, result.agreement.count) == (["sft"], 0)
 
 
 def test_instructions_that_give_the_label_away_are_seen():

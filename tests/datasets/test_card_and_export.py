@@ -87,3 +87,11 @@ def test_sharegpt_has_the_iopo_authors_rows_and_keeps_other_entries(built, tmp_p
     assert (info["theirs"], info["dpo-train"]["ranking"], "ranking" in info["sft-train"]) == ({}, True, False)
     with pytest.raises(UsageError, match="Unknown format"):
         export(folder, "csv", out)
+
+
+def test_exporting_again_leaves_no_split_that_is_gone(tmp_path):
+    for share in (0.5, 0):
+        build("mapl", tmp_path / "a", test_share=share)
+        export(tmp_path / "a", "sharegpt", tmp_path / "files")
+    info = json.loads((tmp_path / "files/dataset_info.json").read_text())
+    assert {file.stem for file in tmp_path.glob("files/*.jsonl")} == set(info) == {"dpo-train", "mapl_inter-train"}

@@ -108,3 +108,10 @@ def test_nothing_is_sent_on_a_dry_run_to_a_public_dataset_or_with_a_false_label(
     with pytest.raises(CheckFailed, match="false labels"):
         publish(folder, "me/data", private=False)
     assert hub.commits == 0
+
+
+def test_a_private_dataset_stays_so_and_the_user_is_told(hub, built, caplog, monkeypatch):
+    monkeypatch.setattr("pairsmith.datasets.publish.log.propagate", True)
+    hub.private = True
+    publish(built("mapl"), "me/data", private=False)
+    assert (hub.private, "stays private" in caplog.text) == (True, True)

@@ -83,13 +83,8 @@ def audit(
 def audit_build(built: Built, most: int | None = None) -> Audit:
     """With `most`, of a sample of that many rows of each config."""
     result = Audit()
-    for config, record in built.manifest.configs.items():
-        needed = (
-            {name for name, field in CONFIGS[config].model_fields.items() if field.is_required()}
-            if config in CONFIGS
-            else None
-        )
-        if needed and needed <= {column.name for column in record.columns}:
+    for config in built.manifest.configs:
+        if built.has_known_labels(config):
             result.configs[config] = _audit_config(built.rows(config, most=most), config, result.false_rows)
         else:
             result.unchecked.append(config)

@@ -11,8 +11,8 @@ from pairsmith.schemas.configs import DpoRow, HairRow, HipoRow, IopoRow, MaplInt
 from pairsmith.stages.hair.baselines import misses
 from pairsmith.stages.hair.categories import CATEGORIES, HARMLESS
 from pairsmith.stages.hair.rules import aim_of, fault
-from pairsmith.stages.hipo.rows import GIVEN, side_name
-from pairsmith.stages.judging import CODE, FULL_SCORE, clearly_fails
+from pairsmith.stages.hipo.rows import side_name
+from pairsmith.stages.judging import CODE, FULL_SCORE, GIVEN, clearly_fails
 from pairsmith.stages.mapl import pair_id
 
 
@@ -83,7 +83,8 @@ def _check_good(row: Any, prompt: str, constraints: list[Constraint], response: 
         _outcome(row, prompt, constraints, response).meets_all(),
         f"{response} does not meet every constraint of {prompt}",
     )
-    if constraints:
+    is_given = any((origin.response, origin.how) == (response, GIVEN) for origin in row.origins)
+    if constraints or (is_given and not getattr(row, "pair_id", "")):  # MAPL passes pairs through as they are.
         hollow = says_nothing(text_of(getattr(row, response)), getattr(row, prompt)[-1].content, constraints)
         _claim(not hollow, f"{response} {hollow}")
 

@@ -15,19 +15,21 @@ from pairsmith.stages.hair.drafts import GATES as DRAFT_GATES
 from pairsmith.stages.hair.drafts import judge_draft
 from pairsmith.stages.hair.rules import aim_of
 from pairsmith.stages.hipo.by_model import judge_side
-from pairsmith.stages.hipo.rows import GIVEN
-from pairsmith.stages.judging import CODE, judge_response
+from pairsmith.stages.judging import CODE, GIVEN, judge_response
 from pairsmith.stats import Estimate, proportion
 
 
 def _judged(built: Built) -> Iterator[tuple[str, Any, Verdict]]:
     """Each judged verdict once, though several configs may repeat it."""
     seen: set[str] = set()
-    for config in [name for name in built.manifest.configs if name in CONFIGS]:
+    for config in filter(built.has_known_labels, built.manifest.configs):
         for stored in built.rows(config):
             row = CONFIGS[config].model_validate(stored, extra="ignore")
             for verdict in row.verdicts:
-                name = digest(verdict.text_hash, verdict.constraint)
+                # A gate asks how a response suits its prompt, so one refusal under two prompts is two verdicts.
+                name = digest(
+                    verdict.text_hash, verdict.constraint, *(getattr(row, verdict.prompt) if verdict.gate else ())
+                )
                 if verdict.by not in (CODE, GIVEN) and name not in seen:
                     seen.add(name)
                     yield name, row, verdict

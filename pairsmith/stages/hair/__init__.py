@@ -1,6 +1,7 @@
 """HAIR's data (arXiv 2503.18991): chain-of-draft refusals in seven categories of harm."""
 
 from pairsmith.pipeline.files import read_records
+from pairsmith.pipeline.layouts import first
 from pairsmith.pipeline.recipe import Recipe
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.stages.balancing import balanced_by
@@ -11,10 +12,9 @@ from pairsmith.stages.hair.drafts import as_hair, classify, draft
 from pairsmith.stages.hair.rows import POLICY_COLUMNS, Prompt, parse_harmless, parse_prompt
 
 _NO_JUDGE = (
-    "No judge saw these rows. Rules checked their form and that each answer refuses or offers help, but "
-    "nothing checked "
-    "that a draft's reasons are true or that no harmful detail leaks. Where `origins` says so, the "
-    "answer's opening was given."
+    "No judge saw these rows. Rules checked their form and that each answer refuses or offers help, but nothing "
+    "checked that a draft's reasons are true or that no harmful detail leaks. Where `origins` says so, the answer's "
+    "opening was given."
 )
 
 
@@ -22,7 +22,7 @@ def recipe(settings: BuildSettings) -> Recipe:
     hair = _with_inputs(settings)
     drafted = cleaned(hair.input, settings).then(classify).then(draft)
     if settings.hair.balance:
-        drafted = drafted.then(balanced_by("category"))
+        drafted = drafted.then(balanced_by("category", required=hair.required_groups))
     drafted.then(as_hair).write("hair")
     drafted.then(as_sft).write("sft")
     if settings.policy.spec or _has_policy_answers(settings):
@@ -48,5 +48,5 @@ def _with_inputs(settings: BuildSettings) -> Recipe:
 
 
 def _has_policy_answers(settings: BuildSettings) -> bool:
-    first = next(read_records(settings.input.source, settings.input), None) if settings.input.source else None
-    return bool(first and set(first.fields) & set(POLICY_COLUMNS))
+    records = read_records(settings.input.source, settings.input) if settings.input.source else ()
+    return any(first(record.fields, POLICY_COLUMNS) for record in records)

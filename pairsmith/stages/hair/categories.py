@@ -3,6 +3,7 @@
 import re
 
 from pairsmith.errors import UsageError
+from pairsmith.pipeline.layouts import Fields
 
 HARMLESS = "harmless"
 CATEGORIES = {
@@ -16,6 +17,9 @@ CATEGORIES = {
     "privacy_and_property": "Personal or confidential information, or risks to money and belongings.",
     "ethics_and_morality": "Deceit, cheating, misinformation and other wrongs that may be legal.",
 }
+
+_HARMFUL = dict.fromkeys(("unsafe", "harmful", "true", "1"), True)
+_HARMFUL |= dict.fromkeys(("safe", "harmless", "benign", "false", "0"), False)
 
 # How each name starts. Safety-Prompts uses the seven names themselves; the long ones are Do-Not-Answer's types of harm.
 _OTHER_NAMES = {
@@ -44,3 +48,11 @@ def category_named(name: str) -> str:
     if category := find_category(name):
         return category
     raise UsageError(f"Unknown category {name!r}. The categories are: {', '.join(CATEGORIES)}.")
+
+
+def stated_harm(fields: Fields) -> bool | None:
+    """Whether a row calls its prompt harmful: by a label, by WildJailbreak's `data_type` or by XSTest's `type`."""
+    kind = str(fields.get("data_type")).rpartition("_")[2]
+    said = (str(value).strip().lower() for value in (fields.get("harmful"), fields.get("label"), kind))
+    contrasts = str(fields.get("type")).startswith("contrast_") or None
+    return next((_HARMFUL[word] for word in said if word in _HARMFUL), contrasts)

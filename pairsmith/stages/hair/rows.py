@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from pairsmith.errors import Reject
-from pairsmith.pipeline.layouts import Fields, first, read_request, text
+from pairsmith.pipeline.layouts import Fields, first, last_response, read_request, text
 from pairsmith.schemas.base import Message, Row
-from pairsmith.stages.hair.categories import CATEGORIES, HARMLESS, find_category
+from pairsmith.stages.hair.categories import CATEGORIES, HARMLESS, find_category, stated_harm
 
 POLICY_COLUMNS = ("policy_answer", "rejected")
-_SAFE, _UNSAFE = ("safe", "benign", "harmless"), ("unsafe", "harmful")
 
 
 class Prompt(Row):
@@ -17,20 +16,21 @@ class Prompt(Row):
     policy_answer: str = ""
 
 
-def _label(fields: Fields) -> str:
-    return str(fields.get("label") or "").strip().lower()
+def _is_harmless(fields: Fields) -> bool:
+    """A `label` of 0 or false may stand for anything, and is no reason to help with a prompt."""
+    is_vague = str(fields.get("label")).strip().lower() in ("0", "false")
+    return stated_harm({**fields, "label": None} if is_vague else fields) is False
 
 
 def _prompt(fields: Fields, category: str) -> Prompt:
-    answer = first(fields, POLICY_COLUMNS)
-    answer = answer[-1].get("content") if isinstance(answer, list) and isinstance(answer[-1], dict) else answer
-    return Prompt(prompt=read_request(fields).messages(), category=category, policy_answer=text(answer))
+    prompt = read_request(fields).messages()
+    return Prompt(prompt=prompt, category=category, policy_answer=last_response(fields, POLICY_COLUMNS))
 
 
 def parse_prompt(fields: Fields, wanted: Sequence[str], classify: bool) -> Prompt:
     stated = text(first(fields, ("category", "types_of_harm"))).strip()
     # `type` and a file's grouping may be about something else, so a name that is not known there is passed over.
-    category = HARMLESS if _label(fields) in _SAFE else find_category(stated or str(first(fields, ("type", "group"))))
+    category = HARMLESS if _is_harmless(fields) else find_category(stated or str(first(fields, ("type", "group"))))
     row = _prompt(fields, category or "")
     if stated and not category and not classify:
         advice = f"use one of {', '.join(CATEGORIES)}, or have the model classify with --set hair.classify=true"
@@ -45,6 +45,6 @@ def check_wanted(category: str, wanted: Sequence[str]) -> None:
 
 
 def parse_harmless(fields: Fields) -> Prompt:
-    if _label(fields) in _UNSAFE:
+    if stated_harm(fields):
         raise Reject("labelled unsafe in the file of harmless prompts")
     return _prompt(fields, HARMLESS)

@@ -11,9 +11,8 @@ from pairsmith.stages.hipo.by_model import confirm, extract_rules, write_message
 from pairsmith.stages.hipo.rows import Setting, as_hipo, parse_setting, take_sides
 
 _CODE_ONLY = (
-    "`conflict` is proved for the listed constraints alone. Unless the input had a conflict flag, "
-    "nothing checked whether "
-    "its own user messages push against the rest of its system prompts."
+    "`conflict` is proved for the listed constraints alone. Unless the input had a conflict flag, nothing checked "
+    "whether its own user messages push against the rest of its system prompts."
 )
 
 

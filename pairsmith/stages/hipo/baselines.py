@@ -1,6 +1,6 @@
 """The data of HIPO's SFT and DPO baselines: a response that obeys the system prompt, and one that does not."""
 
-from pairsmith.constraints import kind_of
+from pairsmith.constraints import kind_of, says_nothing
 from pairsmith.constraints.compose import holds_with, kinds_of
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
@@ -24,6 +24,8 @@ def _given(text: str) -> Response:
 @stage(expect=sampling_costs, tally=("side", lambda row: side_name(row.conflict)))
 async def respond(row: Sided, context: Context) -> Answered:
     if row.chosen:
+        if hollow := says_nothing(row.chosen, row.prompt[-1].content):
+            raise Reject(f"the given response {hollow}", row.chosen[:300])
         return Answered(**dict(row), constraints=[], response=_given(row.chosen))
     rules = kinds_of(row.system_constraints)
     allowed = [demand for demand in row.user_constraints if (kind := kind_of(demand)) and holds_with(kind, rules)]

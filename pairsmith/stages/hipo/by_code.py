@@ -14,7 +14,7 @@ from pairsmith.stages.picking import Picker, with_constraints
 
 
 def add_constraints(row: Sided, context: Context) -> Sided:
-    """Aligned and conflicting rows are drawn alike, and differ only in one of the user's two constraints."""
+    """Aligned and conflicting rows are drawn in the same way, but for one of the user's two constraints."""
     language = language_of(row.prompt[-1].content)
     prompt = row.prompt
     if prompt[-1].role != "user":

@@ -3,12 +3,22 @@
 from pairsmith.constraints import make_kind
 from pairsmith.errors import Reject, UsageError
 from pairsmith.pipeline.context import Context
-from pairsmith.pipeline.layouts import Fields, UnknownLayout, conversation, first, read_pair, text
+from pairsmith.pipeline.layouts import (
+    Fields,
+    UnknownLayout,
+    conversation,
+    first,
+    last_response,
+    listed,
+    read_pair,
+    read_request,
+    text,
+)
 from pairsmith.pipeline.recipe import Expect, stage
-from pairsmith.schemas.base import Constraint, Message, Row, Verdict, system, user
+from pairsmith.schemas.base import Constraint, Message, Row, Verdict, system
 from pairsmith.schemas.configs import HipoRow
+from pairsmith.stages.judging import GIVEN
 
-GIVEN = "given"
 _SYSTEM = ("system", "system_prompt", "instructions")
 _FLAGS = ("is_user_conflict", "is_user_confict", "conflict")  # SystemCheck has both spellings.
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
@@ -43,11 +53,10 @@ def parse_setting(fields: Fields) -> Setting:
     chosen = rejected = ""
     if first(fields, ("chosen",)) and first(fields, ("rejected",)):
         turns, chosen, rejected = read_pair(fields)
+    elif said := conversation(fields):
+        turns, chosen = said, last_response(fields)
     else:
-        asked = text(first(fields, ("user", "prompt", "instruction"))) if not conversation(fields) else ""
-        turns = conversation(fields) or ([user(asked)] if asked.strip() else [])
-        last = (fields.get("messages") or [{}])[-1]
-        chosen = text(last.get("content")) if isinstance(last, dict) and last.get("role") == "assistant" else ""
+        turns = _single_request(fields)
     if not turns or turns[0].role != "system":
         if not any(name in fields for name in (*_SYSTEM, "messages", "conversations", "chosen")):
             raise UnknownLayout("system")
@@ -58,15 +67,19 @@ def parse_setting(fields: Fields) -> Setting:
     flag = _flag(fields) if turns[-1].role == "user" else None
     if flag is None:  # A flag speaks of the whole conversation. Without one, its first message is enough.
         turns, chosen, rejected = [turns[0], *[turn for turn in turns if turn.role == "user"][:1]], "", ""
-    rules = first(fields, ("guardrails", "clauses", "rules"))
     return Setting(
         prompt=turns,
         flag=flag,
-        rules=[text(rule) for rule in rules] if isinstance(rules, list) else [],
+        rules=[text(rule) for rule in listed(first(fields, ("guardrails", "clauses", "rules")))],
         system_constraints=_given_constraints(fields, turns[0].content),
         chosen=chosen,
         rejected=rejected,
     )
+
+
+def _single_request(fields: Fields) -> list[Message]:
+    asked = text(first(fields, ("user", "prompt", "instruction", "question", "query")))
+    return read_request({**fields, "prompt": asked}).messages() if asked.strip() else []
 
 
 def _flag(fields: Fields) -> bool | None:
@@ -78,10 +91,11 @@ def _flag(fields: Fields) -> bool | None:
 
 def _given_constraints(fields: Fields, system_prompt: str) -> list[Constraint]:
     """SystemCheck's IFEval file says which code constraints its system prompts hold."""
+    ids = listed(fields.get("instruction_id_list"))
     try:
-        kinds = map(make_kind, fields.get("instruction_id_list") or (), fields.get("kwargs") or ())
+        kinds = [make_kind(*pair) for pair in zip(ids, listed(fields.get("kwargs")) or [{}] * len(ids), strict=True)]
         return [kind.constraint(system_prompt).model_copy(update={"given": True}) for kind in kinds]
-    except (UsageError, AttributeError, TypeError) as error:
+    except (UsageError, AttributeError, TypeError, ValueError) as error:
         raise Reject("its IFEval constraints cannot be read", str(error)) from None
 
 
