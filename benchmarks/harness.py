@@ -35,7 +35,7 @@ class Simulator:
 
     async def __call__(self, body: dict[str, Any]) -> str:
         self.requests += 1
-        name = echo({"messages": body["messages"][-1]["content"]})
+        name = echo({"messages": [turn["content"] for turn in body["messages"][-1:]]})  # Curator's probe has none.
         if self._median:
             async with self._slots:
                 await asyncio.sleep(self._median * random.Random(name).lognormvariate(0, self._sigma))

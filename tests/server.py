@@ -12,7 +12,8 @@ DROP = object()
 
 def completion(content, finish="stop", **message):
     choice = {"index": 0, "message": {"role": "assistant", "content": content, **message}, "finish_reason": finish}
-    return {"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 20}}
+    usage = {"prompt_tokens": 10, "completion_tokens": 20, "total_tokens": 30}
+    return {"id": "0", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice], "usage": usage}
 
 
 def raw(payload):
