@@ -34,7 +34,7 @@ def script(python: Path | str, name: str) -> Tool:
 
 def run(tool: Tool, rows: int, latency: float) -> Cost:
     with tempfile.TemporaryDirectory() as folder, serving(Simulator(CONCURRENCY, latency)) as url:
-        return measure(tool(url, rows, CONCURRENCY, Path(folder)), Path(folder) / "log")
+        return measure(tool(url, rows, CONCURRENCY, Path(folder)), Path(folder) / "log", patience=60 + rows / 20)
 
 
 def trial(tool: Tool, rows: int, cpu_rows: int) -> Trial:
@@ -78,14 +78,18 @@ def main() -> None:
     trials: dict[str, list[Trial]] = {name: [] for name in tools}
     for number in range(max(repeats.values())):  # In turn, so that a machine's slow minutes fall on all alike.
         for name in (name for name in tools if number < repeats[name]):
-            trials[name].append(trial(tools[name], args.rows, args.cpu_rows))
+            try:
+                trials[name].append(trial(tools[name], args.rows, args.cpu_rows))
+            except TimeoutError:
+                print(f"{name} hung, so this trial is left out.", file=sys.stderr, flush=True)
+                continue
             print(f"{name}: {', '.join(map(str.format, UNITS, trials[name][-1]))}", file=sys.stderr, flush=True)
     medians = {name: [statistics.median(column) for column in zip(*trials[name], strict=True)] for name in tools}
     print("| Tool | Wall time | CPU per request | Memory | Repeated after a kill |\n|---|--:|--:|--:|--:|")
-    for name, tool in tools.items():
+    for name in filter(trials.get, tools):
         figures = zip(medians[name], medians["bare"], UNITS, strict=True)
         cells = [f"{value / floor:.2f}× ({unit.format(value)})" for value, floor, unit in figures]
-        print(f"| {name} | {' | '.join(cells)} | {repeated_after_kill(tool, 1000)} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} | {repeated_after_kill(tools[name], 1000)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ from pathlib import Path
 def main(base_url: str, rows: int, concurrency: int, workdir: Path) -> None:
     # Read at import, so set first. distilabel's own look-up is for steps that cite arXiv, and these cite none.
     os.environ.update(HF_HOME=str(workdir / "huggingface"), HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+    # With a line logged for each request, its log queue can be left locked at the end of a run.
+    os.environ["DISTILABEL_LOG_LEVEL"] = "WARNING"
     from distilabel.models import OpenAILLM
     from distilabel.pipeline import Pipeline
     from distilabel.steps import LoadDataFromDicts

@@ -168,10 +168,8 @@ class OpenAIBackend:
         spec = self.settings.spec
         if "insufficient_quota" in text or status == 402:
             return RunStopped(f"{spec}: the account's quota is used up. Top it up and run again to continue.")
-        if status == 401 or (
-            status == 403 and not _MODERATED.search(text)
-        ):  # What it said may quote a part of the key.
-            return RunStopped(
+        if status == 401 or (status == 403 and not _MODERATED.search(text)):
+            return RunStopped(  # Without what it said, which may quote a part of the key.
                 f"{self._where} refused the key in {self.settings.api_key_env} ({status}). Fix it and run again."
             )
         if status in (404, 405) or (status < 429 and _UNKNOWN_MODEL.search(text)):

@@ -12,11 +12,7 @@ from pairsmith.stats import proportion
 from pairsmith.trainers.loading import say
 from pairsmith.trainers.online.demonstrations import Demonstration, in_draft_form
 from pairsmith.trainers.online.processes import once
-from pairsmith.trainers.online.reward_models import (
-    Dealt,
-    Samples,
-    rewards_of,
-)
+from pairsmith.trainers.online.reward_models import Dealt, Samples, rewards_of
 from pairsmith.trainers.online.shadow import ShadowRewards
 
 ACCURACY_FORMAT = 1
