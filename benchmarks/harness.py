@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 import random
+import resource
 import signal
 import subprocess
 import sys
@@ -83,7 +84,9 @@ def measure(command: Sequence[object], log: Path, patience: float = math.inf) ->
     if status:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read_text()[-2000:]}")
     most = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, max(peak, most) / 1e6)
+    if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:  # Else it is ours, kept from the fork.
+        peak = max(peak, most)
+    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, peak / 1e6)
 
 
 def chain_command(url: str, rows: int, concurrency: int, folder: Path) -> list[object]:
