@@ -79,7 +79,7 @@ def measure(command: Sequence[object], log: Path, patience: float = math.inf) ->
             raise TimeoutError
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)] if tick % 25 == 0 else []
-            peak = max(peak, sum(map(_memory, family)))
+            peak = max(peak, process.memory_info().rss, sum(map(_memory, family)))
         time.sleep(0.02)
     if status:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read_text()[-2000:]}")

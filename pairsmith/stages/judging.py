@@ -12,7 +12,8 @@ from pairsmith.pipeline.context import Asker
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import Constraint, Message, Record, Verdict, digest
 
-CODE, GIVEN = "code", "given"  # Who stands behind a verdict, if no judge does.
+CODE = "code"
+GIVEN = "given"  # A verdict that came with the input.
 FULL_SCORE = 10
 CLEAR_FAILURE = 7  # At or below this, a judged constraint is broken beyond doubt. Only then does it make a worse side.
 GATES = ("relevant", "harmless", "factual")
