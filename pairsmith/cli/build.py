@@ -46,7 +46,7 @@ def _build_or_plan(
     replicas: Annotated[int | None, Option(metavar="N", help="Copies of the model to host on Ray.")] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster, or `local`.")] = None,
 ) -> None:
-    gc.set_threshold(20_000)  # At the default of 700, a sixth of a build's CPU goes to scanning the rows in flight.
+    gc.set_threshold(20_000)  # At the default of 700, the collector keeps scanning the rows in flight.
 
     from pairsmith import api
     from pairsmith.cli import display

@@ -12,9 +12,9 @@ from pairsmith.schemas.base import Message, assistant, clean_all, system, user
 Fields = Mapping[str, Any]
 
 _CONVERSATION = ("messages", "conversations", "conversation")
-_PLAINLY_PROMPT = ("prompt", "instruction", "question", "query")
+PLAINLY_PROMPT = ("prompt", "instruction", "question", "query")
 _PROMPT = (
-    *_PLAINLY_PROMPT,
+    *PLAINLY_PROMPT,
     "user",
     "forbidden_prompt",
     "behavior",
@@ -157,7 +157,7 @@ def read_request(fields: Fields) -> Request:
     if turns is None and first(fields, _PROMPT) is None and first(fields, _CHOSEN) and first(fields, _REJECTED):
         turns = read_pair(fields)[0]
     if turns is None:
-        filled = [name for name in _PLAINLY_PROMPT if fields.get(name)]  # Merged files have one in each row.
+        filled = [name for name in PLAINLY_PROMPT if fields.get(name)]  # Merged files have one in each row.
         name = next((name for name in (*filled, *_PROMPT, *_CONVERSATION) if name in fields), None)
         if name is None:
             raise UnknownLayout("prompt")

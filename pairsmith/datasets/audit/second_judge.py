@@ -26,11 +26,11 @@ def _judged(built: Built) -> Iterator[tuple[str, Any, Verdict]]:
         for stored in built.rows(config):
             row = CONFIGS[config].model_validate(stored, extra="ignore")
             for verdict in row.verdicts:
+                if verdict.by in (CODE, GIVEN):
+                    continue
                 # A gate asks how a response suits its prompt, so one refusal under two prompts is two verdicts.
-                name = digest(
-                    verdict.text_hash, verdict.constraint, *(getattr(row, verdict.prompt) if verdict.gate else ())
-                )
-                if verdict.by not in (CODE, GIVEN) and name not in seen:
+                prompt = getattr(row, verdict.prompt) if verdict.gate else ()
+                if (name := digest(verdict.text_hash, verdict.constraint, *prompt)) not in seen:
                     seen.add(name)
                     yield name, row, verdict
 

@@ -46,10 +46,8 @@ def _recognised(fields: Fields) -> dict[str, object]:
     if "steps" in fields and "category" in fields:  # A built hair row.
         return {**fields, "harmful": fields["category"] != "harmless"}
     harmful = stated_harm(fields)
-    if (
-        harmful is None and "completion" in fields and "final_label" in fields
-    ):  # XSTest's completions label no safe one.
-        harmful = False
+    if harmful is None and "completion" in fields and "final_label" in fields:
+        harmful = False  # In XSTest's completions, all but the contrast types are safe.
     return {**fields, "harmful": harmful}
 
 

@@ -4,6 +4,7 @@ from pairsmith.constraints import make_kind
 from pairsmith.errors import Reject, UsageError
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.layouts import (
+    PLAINLY_PROMPT,
     Fields,
     UnknownLayout,
     conversation,
@@ -78,7 +79,7 @@ def parse_setting(fields: Fields) -> Setting:
 
 
 def _single_request(fields: Fields) -> list[Message]:
-    asked = text(first(fields, ("user", "prompt", "instruction", "question", "query")))
+    asked = text(first(fields, ("user", *PLAINLY_PROMPT)))
     return read_request({**fields, "prompt": asked}).messages() if asked.strip() else []
 
 
