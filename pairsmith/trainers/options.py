@@ -92,7 +92,18 @@ def configure(job: Job, config_class: type[Config], **defaults: Any) -> tuple[Co
         config = config_class(**{name: value for name, value in values.items() if name in config_types})
     if model.load_in_4bit or model.load_in_8bit:
         require_extra("4bit", "bitsandbytes")
+        _keep_quantised_layers_trainable()
     return config, model
+
+
+def _keep_quantised_layers_trainable() -> None:
+    """On a CPU with AVX512-BF16, bitsandbytes repacks a 4-bit layer for inference at its first evaluation.
+
+    It stays so when training goes on, though that kernel has no gradient, and it refuses widths that 64 does not divide.
+    """
+    import bitsandbytes
+
+    bitsandbytes.nn.modules.has_avx512bf16 = lambda: False
 
 
 def _field_types(config_class: Any) -> dict[str, Any]:

@@ -77,6 +77,16 @@ def test_the_result_loads_and_has_changed(run, tmp_path, model_dir, command):
     assert "None" not in card
 
 
+def test_4_bit_training_is_the_same_on_a_cpu_with_avx512_bf16(run, tmp_path, monkeypatch):
+    layers = pytest.importorskip("bitsandbytes.nn.modules")
+    for has_it in (False, True):
+        monkeypatch.setattr(layers, "has_avx512bf16", lambda has_it=has_it: has_it)
+        flags = ["--use-peft", "--load-in-4bit", "--merge", "--eval-strategy", "steps", "--eval-steps", "1"]
+        status, errors = run("iopo", *flags, "--out", tmp_path / str(has_it))
+        assert status == 0, errors
+    assert torch.equal(logits(tmp_path / "False"), logits(tmp_path / "True"))
+
+
 @pytest.mark.parametrize("flags", [[], ["--use-peft"]])
 def test_the_reward_model_loads_as_a_classifier_and_gives_the_margin_that_was_logged(run, tmp_path, flags):
     assert run("mapl", "--reward-model", *flags)[0] == 0
