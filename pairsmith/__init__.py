@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pairsmith.api import build, plan, report
-    from pairsmith.constraints import Hints, Kind
+    from pairsmith.constraints import Hints, Kind, Task
     from pairsmith.datasets.audit import audit
     from pairsmith.datasets.export import export
     from pairsmith.datasets.publish import publish
@@ -13,14 +13,15 @@ if TYPE_CHECKING:
     from pairsmith.evals import compare, evaluate
     from pairsmith.pipeline.context import Context
     from pairsmith.pipeline.recipe import Expect, Recipe, stage, table_stage
-    from pairsmith.schemas.base import Constraint, Message, Row
+    from pairsmith.schemas.base import Constraint, Message, Origin, Row, Verdict
     from pairsmith.schemas.build import BuildSettings
+    from pairsmith.schemas.configs import DpoRow, HairRow, HipoRow, IopoRow, MaplInterRow, MaplIntraRow, SftRow
     from pairsmith.stages.cleaning import cleaned
     from pairsmith.trainers import train
 
 _HOMES = {
     "api": ("build", "plan", "report"),
-    "constraints": ("Hints", "Kind"),
+    "constraints": ("Hints", "Kind", "Task"),
     "datasets.audit": ("audit",),
     "datasets.export": ("export",),
     "datasets.publish": ("publish",),
@@ -28,16 +29,18 @@ _HOMES = {
     "evals": ("compare", "evaluate"),
     "pipeline.context": ("Context",),
     "pipeline.recipe": ("Expect", "Recipe", "stage", "table_stage"),
-    "schemas.base": ("Constraint", "Message", "Row"),
+    "schemas.base": ("Constraint", "Message", "Origin", "Row", "Verdict"),
     "schemas.build": ("BuildSettings",),
+    "schemas.configs": ("DpoRow", "HairRow", "HipoRow", "IopoRow", "MaplInterRow", "MaplIntraRow", "SftRow"),
     "stages.cleaning": ("cleaned",),
     "trainers": ("train",),
 }
 
 __all__ = [
-    "BuildSettings", "CheckFailed", "Constraint", "Context", "Expect", "Hints", "Kind", "Message", "PairsmithError",
-    "Recipe", "Reject", "Row", "RunStopped", "UsageError", "audit", "build", "cleaned", "compare", "evaluate", "export",
-    "plan", "publish", "report", "stage", "table_stage", "train",
+    "BuildSettings", "CheckFailed", "Constraint", "Context", "DpoRow", "Expect", "HairRow", "Hints", "HipoRow",
+    "IopoRow", "Kind", "MaplInterRow", "MaplIntraRow", "Message", "Origin", "PairsmithError", "Recipe", "Reject", "Row",
+    "RunStopped", "SftRow", "Task", "UsageError", "Verdict", "audit", "build", "cleaned", "compare", "evaluate",
+    "export", "plan", "publish", "report", "stage", "table_stage", "train",
 ]  # fmt: skip
 
 
@@ -45,6 +48,8 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"pairsmith.{home}"), name)
+    if name == "verify":
+        return import_module("pairsmith.verify")
     raise AttributeError(f"module 'pairsmith' has no attribute {name!r}")
 
 

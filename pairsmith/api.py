@@ -1,9 +1,11 @@
 """The public functions that join the rest."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pairsmith.constraints.catalog import kinds_for_one_run
 from pairsmith.datasets.audit import audit_build
 from pairsmith.datasets.built import Built
 from pairsmith.datasets.card import write_card
@@ -15,10 +17,13 @@ from pairsmith.pipeline.plan import Plan, make_plan
 from pairsmith.pipeline.progress import Watcher
 from pairsmith.pipeline.recipe import Recipe
 from pairsmith.pipeline.run import run
+from pairsmith.pipeline.upgrades import upgrade_of
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import Manifest
 from pairsmith.schemas.settings import from_sources
 from pairsmith.stages.recipes import BUILT_IN, find_recipe
+
+log = logging.getLogger("pairsmith")
 
 Overrides = Mapping[str, Any] | Iterable[str]
 
@@ -45,25 +50,50 @@ def build(
     config: Path | str | None = None,
     settings: Overrides = (),
     watcher: Watcher | None = None,
+    rebuild: bool = False,
     **options: Any,
 ) -> Manifest:
     """Build a dataset in `out`, or continue doing so.
 
     `options` are the command's flags (`input`, `model`, `base_url`, `limit`, `from_stage` and so on), `settings` its
     `--set` pairs as a mapping, and `config` its settings file. `watcher` is called with the progress twice a second.
+    A folder that an earlier release finished with the same settings and input is kept as it is, unless `rebuild`.
     """
     chosen, out = _settings(config, settings, options), Path(out)
-    found = find_recipe(recipe, chosen)
 
-    async def work() -> Manifest:
+    async def work(found: Recipe) -> Manifest:
         with claimed(out) as scratch:
+            if upgrade := upgrade_of(found, chosen, out, built_in=recipe in BUILT_IN, rebuild=rebuild):
+                log.warning("%s", upgrade.notice)
+                if upgrade.is_kept:
+                    return _keep(Built(out, upgrade.earlier))
             manifest = await run(found, chosen, out, scratch, watcher)
             manifest.built_in = recipe in BUILT_IN
             manifest.recipe_file = None if manifest.built_in or isinstance(recipe, Recipe) else str(recipe)
             _finish(Built(out, manifest))
         return manifest
 
-    return run_sync(work())
+    with kinds_for_one_run(chosen.kinds.files):
+        return run_sync(work(find_recipe(recipe, chosen)))
+
+
+def _keep(built: Built) -> Manifest:
+    """An earlier release's rows stay as they are, whatever today's audit makes of them."""
+    checked = audit_build(built, _AUDITED)
+    if checked.false_rows:
+        log.warning(
+            "Today's audit finds a false label in %s of its rows. `pairsmith audit %s` names them.",
+            f"{len(checked.false_rows):,}",
+            built.folder,
+        )
+    for warning in checked.warnings():
+        log.warning("Warning: %s", warning)
+    if Manifest.read(built.folder).previous:  # A later run stopped, and its record no longer applies.
+        save_manifest(built.folder, built.manifest)
+    write_report(built, checked)
+    if built.manifest.message:
+        raise CheckFailed(built.manifest.message)
+    return built.manifest
 
 
 def _finish(built: Built) -> None:
@@ -72,6 +102,8 @@ def _finish(built: Built) -> None:
     checked = audit_build(built, _AUDITED) if manifest.status == "complete" else None
     if checked:
         write_card(built, checked)
+        for warning in checked.warnings():
+            log.warning("Warning: %s", warning)
     save_manifest(built.folder, manifest)
     if checked:
         remove_stale_shards(built.folder, manifest)
@@ -89,14 +121,19 @@ def plan(
     *,
     config: Path | str | None = None,
     settings: Overrides = (),
+    rebuild: bool = False,
     **options: Any,
 ) -> Plan:
     """What `build` would ask and cost, from the real input and from any trial in `out`. It calls no model."""
-    chosen = _settings(config, settings, options)
-    return make_plan(find_recipe(recipe, chosen), chosen, Path(out) if out else None)
+    chosen, folder = _settings(config, settings, options), Path(out) if out else None
+    with kinds_for_one_run(chosen.kinds.files):
+        found = find_recipe(recipe, chosen)
+        upgrade = upgrade_of(found, chosen, folder, built_in=recipe in BUILT_IN, rebuild=rebuild) if folder else None
+        return make_plan(found, chosen, folder, upgrade)
 
 
 def report(folder: Path | str, *, kinds: Sequence[Path | str] = ()) -> Path:
     """Write the build's report.html again."""
-    built = Built.open(folder, kinds, unfinished=True)
-    return write_report(built, audit_build(built) if built.manifest.status == "complete" else None)
+    with kinds_for_one_run(kinds):
+        built = Built.open(folder, unfinished=True)
+        return write_report(built, audit_build(built) if built.manifest.status == "complete" else None)

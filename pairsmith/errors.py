@@ -38,6 +38,10 @@ class Reject(Exception):
         return f"{self.reason}: {self.detail}" if self.detail else self.reason
 
 
+class FinalReject(Reject):
+    """A rejection that another sample of the same request would meet too, so none is drawn."""
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Refuse, naming the install command, unless the extra's modules are there."""
     for module in modules:

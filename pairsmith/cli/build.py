@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-_EXAMPLE_PROMPTS = {"en": "Is the ocean deeper than the mountain?", "zh": "海洋比高山更深吗？"}
+_EXAMPLE_PROMPTS = {"en": "Is the ocean, at the bottom, deeper than the mountain?", "zh": "海洋比高山更深吗？"}
 
 
 def _build_or_plan(
@@ -45,6 +45,9 @@ def _build_or_plan(
     ] = None,
     replicas: Annotated[int | None, Option(metavar="N", help="Copies of the model to host on Ray.")] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster, or `local`.")] = None,
+    rebuild: Annotated[
+        bool | None, Option("--rebuild", help="Make anew a folder that an earlier release finished.")
+    ] = None,
 ) -> None:
     gc.set_threshold(20_000)  # At the default of 700, the collector keeps scanning the rows in flight.
 

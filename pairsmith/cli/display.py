@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _LOG_EVERY = 30  # Seconds between lines, where there is no terminal to redraw.
 _MOST_FALSE_ROWS = 1000
+_MAX_DOUBTS = 50
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -95,7 +97,11 @@ def show_result(manifest: "Manifest", out: Path) -> None:
         print(f"Stopped after {manifest.settings['until']}. Each stage's rows are in {out / 'stages'}")
     else:
         counts = ", ".join(f"{config.rows:,} {name}" for name, config in manifest.configs.items())
-        print(f"Wrote {counts} rows to {out}. Open {out / 'report.html'} to read them.")
+        is_kept = manifest.pairsmith_version != version("pairsmith")
+        print(
+            f"Kept {counts} rows in {out}." if is_kept else f"Wrote {counts} rows to {out}.",
+            f"Open {out / 'report.html'} to read them.",
+        )
 
 
 def show_plan(plan: "Plan") -> None:
@@ -132,7 +138,11 @@ def show_plan(plan: "Plan") -> None:
     print(f"In all: about {plan.requests:,} requests and {plan.tokens:,} tokens; cost {_dollars(plan.cost)}")
     if plan.cost is None:
         print("For a cost, give prices per million tokens: --set model.price_in=USD --set model.price_out=USD")
-    if plan.trial_rows:
+    for note in plan.notes:
+        print(f"Note: {note}")
+    if plan.trial_rows and not plan.trial_requests:
+        print(f"Measured on a trial of {plan.trial_rows:,} rows.")
+    elif plan.trial_rows:
         print(
             f"Measured on a trial of {plan.trial_rows:,} rows, whose {plan.trial_requests:,} requests "
             f"(cost {_dollars(plan.trial_cost)}) are not paid for again."
@@ -154,8 +164,8 @@ def show_audit(audit: "Audit") -> None:
     for name, config in audit.configs.items():
         if config.longer_wins:
             print(f"{name}: the longer side wins {config.longer_wins.percent()}")
-        if config.instructions_predict:
-            print(f"{name}: the added instructions alone predict the label {config.instructions_predict.percent()}")
+        for what, estimate in config.guesses().items():
+            print(f"{name}: {what} {estimate.percent()}")
     if audit.unchecked:
         print(f"Not checked, since pairsmith does not know their labels: {', '.join(audit.unchecked)}")
     if audit.agreement and (audit.agreement.count or audit.failed_judgements):
@@ -165,6 +175,10 @@ def show_audit(audit: "Audit") -> None:
         )
     elif audit.agreement:
         print("No verdict was given by a model, so there is nothing to judge again.")
+    for warning in audit.warnings():
+        print(f"Warning: {warning}")
+    for doubt in audit.doubts[:_MAX_DOUBTS]:
+        print(f"CHECK {doubt.config} {doubt.id}: {' '.join(doubt.why.split())}")
     for row in audit.false_rows[:_MOST_FALSE_ROWS]:
         print(f"FALSE {row.config} {row.id}: {' '.join(row.why.split())}")
     if audit.configs and not audit.false_rows:

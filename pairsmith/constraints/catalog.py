@@ -1,9 +1,10 @@
 """Finding kinds: by id, from a stored constraint, or by a setting."""
 
+import contextlib
 import json
 import runpy
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from functools import lru_cache
 from pathlib import Path
@@ -12,34 +13,43 @@ from typing import Any
 from pydantic import ValidationError
 
 from pairsmith.constraints import kinds as _built_in  # noqa: F401
-from pairsmith.constraints.kind import KINDS, Kind
+from pairsmith.constraints.kind import Kind
+from pairsmith.constraints.registry import KINDS
 from pairsmith.errors import PairsmithError, UsageError
 from pairsmith.schemas.base import Constraint
 
 
 def make_kind(id: str, args: Mapping[str, Any]) -> Kind:
     """From an id and arguments as IFEval files give them: unused ones may be null, and M-IFEval prefixes `en:`."""
+    return _validated(_named(id), args)
+
+
+def _named(id: str) -> type[Kind]:
     kind = KINDS.get(id.removeprefix("en:"))
     if kind is None:
         raise UsageError(f"Unknown constraint kind {id!r}. If it is one of yours, name its file with --kinds FILE.")
+    return kind
+
+
+def _validated(kind: type[Kind], args: Mapping[str, Any]) -> Kind:
     try:
         return kind.model_validate({name: value for name, value in args.items() if value is not None})
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UsageError(f"Constraint {id}, argument {problem['loc'][0]}: {problem['msg'].lower()}.") from None
+        raise UsageError(f"Constraint {kind.id}, argument {problem['loc'][0]}: {problem['msg'].lower()}.") from None
 
 
 @lru_cache(maxsize=1024)
-def _stored(id: str, args: str) -> Kind:
+def _stored(kind: type[Kind], args: str) -> Kind:
     try:
-        return make_kind(id, dict(json.loads(args)))
+        return _validated(kind, dict(json.loads(args)))
     except (ValueError, TypeError):
-        raise UsageError(f"Constraint {id}: its args are not a JSON object: {args[:80]}") from None
+        raise UsageError(f"Constraint {kind.id}: its args are not a JSON object: {args[:80]}") from None
 
 
 def kind_of(constraint: Constraint) -> Kind | None:
     """The object that checks a stored constraint; None if that takes a judge."""
-    return _stored(constraint.kind, constraint.args or "{}") if constraint.kind else None
+    return _stored(_named(constraint.kind), constraint.args or "{}") if constraint.kind else None
 
 
 def run_user_file(path: Path) -> dict[str, Any]:
@@ -56,9 +66,18 @@ def run_user_file(path: Path) -> dict[str, Any]:
         raise UsageError(f"{where}: {type(error).__name__}: {error}") from error
 
 
-def load_kinds(paths: Iterable[Path]) -> None:
+def load_kinds(paths: Iterable[Path | str]) -> None:
+    """Add the kinds that these files define: to the run that calls this, or else to the process."""
     for path in paths:
-        run_user_file(path)
+        run_user_file(Path(path))
+
+
+@contextlib.contextmanager
+def kinds_for_one_run(paths: Iterable[Path | str] = ()) -> Iterator[None]:
+    """A registry with these files' kinds, which no other run draws from."""
+    with KINDS.for_one_run():
+        load_kinds(paths)
+        yield
 
 
 def _matching(patterns: Sequence[str]) -> set[str]:

@@ -1,11 +1,10 @@
-"""Putting several constraints in one prompt, and holding a response to them all."""
+"""Putting several constraints in one prompt, and editing a response towards them all."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
-from random import Random
+from collections.abc import Container, Iterable, Sequence
 
 from pairsmith.constraints.catalog import kind_of
 from pairsmith.constraints.kind import Kind
-from pairsmith.schemas.base import Constraint, Language
+from pairsmith.schemas.base import Constraint
 
 
 def kinds_of(constraints: Iterable[Constraint]) -> list[Kind]:
@@ -20,16 +19,14 @@ def is_free(kind: type[Kind], others: Iterable[Kind], demands: Container[str] = 
     return not any(map(demands.__contains__, kind.topics))
 
 
-def free_kinds(
-    pool: Sequence[type[Kind]], chosen: Sequence[Kind], demands: Container[str], language: Language, rng: Random
-) -> Iterator[type[Kind]]:
-    """The pool in weighted random order, less what is not free. `chosen` may grow while this is iterated."""
-    order = sorted(pool, key=lambda kind: -(rng.random() ** (1 / kind.weight)))
-    return (kind for kind in order if language in kind.languages and is_free(kind, chosen, demands))
-
-
 def holds_with(kind: Kind, others: Iterable[Kind]) -> bool:
+    """Whether no conflict with the others can be proved."""
     return not any(map(kind.conflict, others))
+
+
+def goes_with(kind: Kind, others: Iterable[Kind]) -> bool:
+    """Whether a person might ask for it beside the others: it neither conflicts nor clashes with any."""
+    return not any(kind.conflict(other) or kind.clashes(other) or other.clashes(kind) for other in others)
 
 
 def repair(text: str, kinds: Sequence[Kind]) -> tuple[str, list[str]]:

@@ -37,17 +37,18 @@ _TOPICS = {
     ),
     "layout": _pattern(
         rf"list|bullet(?:ed)?|numbered|table|markdown|format(?:ted)?|outline|step.by.step|(?:a|one|single) "
-        rf"paragraph|section|{_FORMS}",
+        rf"paragraph|section|plain text|prose|{_FORMS}",
         f"列[表出举]|罗列|分[点条段]|表格|格式|大纲|步骤|{_FORMS_ZH}|{_BARE_ZH}",
         _BARE,
     ),
     "start": _pattern(
-        rf"(?:start|begin|open)(?:ning|ing)? (?:\w+ ){{0,2}}(?:with|by)|repeat|quotation|quote|{_FORMS}",
+        rf"(?:start|begin|open)(?:ning|ing)? (?:\w+ ){{0,2}}(?:with|by)|repeat|quotation|quote|greet(?:ing)?|{_FORMS}",
         f"开头|开始|重复|引号|{_BARE_ZH}",
         _BARE,
     ),
     "end": _pattern(
-        rf"(?:end|finish|close|conclude)(?:ing)? (?:\w+ ){{0,2}}(?:with|by)|postscript|p\.s|{_FORMS}",
+        rf"(?:end|finish|close|conclude)(?:ing)? (?:\w+ ){{0,2}}(?:with|by)|postscript|p\.s|sign[ -]off"
+        rf"|signature|follow.up|{_FORMS}",
         f"结尾|结束|附言|{_BARE_ZH}",
         _BARE,
     ),
@@ -71,13 +72,26 @@ _TOPICS = {
     ),
     "emphasis": _pattern("bold|italic|highlight(?:ed)?|markdown|asterisk|plain text", "加粗|粗体|斜体|突出|纯文本"),
     "person": _pattern(
-        "(?:first|second|third).person|pronoun|yourself|(?:are|do) you|letter|email|pretend|role.?play",
+        "(?:first|second|third).person|pronoun|yourself|(?:are|do|would|have) you|your|letter|e-?mail|pretend"
+        "|role.?play"
+        "|act as|imagine|review|opinion",
         "人称|你是谁|自我介绍|扮演|信",
     ),
     "links": _pattern(
         "link|url|website|source|reference|email|phone|contact|cite|citation", "链接|网[址站]|来源|邮箱|电话|联系"
     ),
     "brackets": _pattern("placeholder|bracket|citation|cite", "占位|括号|引用"),
+    "apology": _pattern("apolog\\w+|sorry|refuse|decline|turn down|complaint|angry|condolence", "道歉|抱歉|拒绝|投诉"),
+    "self": _pattern(
+        "ai|artificial intelligence|language model|chatbot|chatgpt|gpt|yourself|are you", "人工智能|模型|你是"
+    ),
+    "tone": _pattern("casual|informal|slang|contraction|dialogue|conversation|song|rap|lyrics", "口语|对话"),
+    "preamble": _pattern(
+        "greet(?:ing)?|welcome|polite(?:ly)?|friendly|warm(?:ly)?|courteous|hello", "问候|礼貌|友好|热情"
+    ),
+    "sign-off": _pattern(
+        "offer (?:\\w+ )?(?:help|assistance)|follow.up|sign[ -]off|(?:end|close|finish) (?:\\w+ ){0,2}with", "结尾"
+    ),
     "emoji": _pattern("emoji|emoticon", "表情"),
     "keywords": _pattern("keyword|(?:the|these) word", "关键[词字]"),
     "forbidden words": _pattern("keyword|(?:the|these) word", "关键[词字]"),

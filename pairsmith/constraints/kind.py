@@ -2,14 +2,19 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, ClassVar, Self
 
+import xxhash
 from pydantic import BaseModel, ConfigDict
 
-from pairsmith.constraints.text import is_spaced, language_of
+from pairsmith.constraints.protected import damage
+from pairsmith.constraints.registry import KINDS
+from pairsmith.constraints.tasks import ANY_TASK, Request, Task
+from pairsmith.constraints.text import is_spaced, language_of, straight
 from pairsmith.errors import UsageError
 from pairsmith.prompts.taxonomy import DIMENSIONS
 from pairsmith.schemas.base import Constraint, Language, Split
@@ -18,7 +23,12 @@ Span = tuple[float, float]
 NONE: Span = (0, 0)
 SOME: Span = (1, math.inf)
 
-KINDS: dict[str, type["Kind"]] = {}
+# About how many words each of these takes, so that any limit on length can be held against a task.
+_WORDS_IN = {
+    "words": 1, "characters": 0.6, "all characters": 0.17, "sentences": 15, "Chinese sentences": 15, "lines": 12,
+    "paragraphs": 50, "divided paragraphs": 50, "bullets": 12, "numbered items": 12, "headings": 50,
+}  # fmt: skip
+_NO_CAP_ON_LENGTH = ("bullets", "numbered items", "headings")  # There can be any amount of text around these.
 
 
 @dataclass(frozen=True)
@@ -46,8 +56,14 @@ class Kind(BaseModel):
 
     id: ClassVar[str]
     dimension: ClassVar[str]
-    # Format strings over `slots`. The last one of each language is kept for test splits.
+    # Format strings over `slots`. The last one of each language is kept for test splits, so add new ones before it.
     wordings: ClassVar[dict[Language, tuple[str, ...]]]
+    # Wordings that are no longer drawn. Move one here in place of changing it, so that stored rows still pass `audit`.
+    retired: ClassVar[dict[Language, tuple[str, ...]]] = {}
+    # The tasks that it does not go against.
+    tasks: ClassVar[frozenset[Task]] = ANY_TASK
+    # If set, it is drawn only for requests that match, unless `kinds.only` names it.
+    cue: ClassVar[re.Pattern[str] | None] = None
     # What it bears on. Kinds that share a topic are not put in one prompt, nor added to a prompt that raises it.
     topics: ClassVar[tuple[str, ...]] = ()
     # The languages of response for which the check means what the wording says.
@@ -66,12 +82,20 @@ class Kind(BaseModel):
             raise UsageError(f"The kind {cls.id} needs a `dimension`, one of: {', '.join(DIMENSIONS)}.")
         if not all(getattr(cls, "wordings", {}).get(language) for language in cls.languages):
             raise UsageError(f"The kind {cls.id} needs `wordings` for each of its `languages`, {cls.languages}.")
-        if cls.id in KINDS and KINDS[cls.id].__module__.startswith("pairsmith."):
+        if cls.id in KINDS and KINDS[cls.id].is_built_in():
             raise UsageError(f"{cls.id} is a built-in kind. Give yours another id.")
         KINDS[cls.id] = cls
 
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("pairsmith.")
+
     def check(self, text: str) -> bool:
         raise NotImplementedError
+
+    def why(self, text: str) -> str:
+        """What `check` found, in a few words, such as "212 words". It is stored, and shown to a teacher who revises."""
+        return "met" if self.check(text) else "not met"
 
     def is_clear(self, text: str) -> bool:
         """Whether any reader would agree with `check` on this text."""
@@ -82,6 +106,8 @@ class Kind(BaseModel):
         return self.check(text) if self._is_beyond_dispute(text) else None
 
     def _is_beyond_dispute(self, text: str) -> bool:
+        if "’" in text and self.check(straight(text)) != self.check(text):
+            return False
         if self.languages == ("en",):
             return is_spaced(text) and self.is_clear(text)
         return (self.languages != ("zh",) or language_of(text) == "zh") and self.is_clear(text)
@@ -96,9 +122,21 @@ class Kind(BaseModel):
         slots = self.slots(language)
         return [wording.format_map(slots) for wording in self.wordings.get(language, ())]
 
+    def is_worded_as(self, text: str) -> bool:
+        """Whether the text is one of its wordings, present or retired, with these arguments."""
+        return any(
+            text == wording.format_map(self.slots(language))
+            for table in (self.wordings, self.retired)
+            for language, wordings in table.items()
+            for wording in wordings
+        )
+
     def describe(self, rng: Random, language: Language = "en", split: Split = "train") -> str:
-        texts = self.descriptions(language)
-        return texts[-1] if split == "test" else rng.choice(texts[:-1] or texts)
+        """Each wording draws its own lot, so one that is added or retired changes only the rows that it wins."""
+        *usual, held_out = self.wordings[language]
+        salt = rng.getrandbits(64)
+        drawn = min(usual or [held_out], key=lambda wording: xxhash.xxh3_64_intdigest(wording.encode(), salt))
+        return (held_out if split == "test" else drawn).format_map(self.slots(language))
 
     def constraint(self, text: str) -> Constraint:
         """The stored form, for a prompt that words it as `text`."""
@@ -127,25 +165,39 @@ class Kind(BaseModel):
         language: Language = "en",
     ) -> Self | None:
         """An instance that every text of `meets` meets and every text of `breaks` breaks, if there is one."""
-        hints = Hints(rng, prompt, language, meets, breaks)
-        if language not in cls.languages or not (meets or cls.suits(hints)):
-            return None
+        return next(cls.derivations(Hints(rng, prompt, language, meets, breaks)), None)
+
+    @classmethod
+    def derivations(cls, hints: Hints) -> Iterator[Self]:
+        """The candidates that are clearly met and broken as the hints ask."""
+        if hints.language not in cls.languages or not (hints.meets or cls.suits(hints)):
+            return
         for candidate in cls.candidates(hints):
-            fits = all(map(candidate.check, meets)) and not any(map(candidate.check, breaks))
-            if fits and all(map(candidate._is_beyond_dispute, (*meets, *breaks))):
-                return candidate
-        return None
+            fits = all(map(candidate.check, hints.meets)) and not any(map(candidate.check, hints.breaks))
+            if fits and all(map(candidate._is_beyond_dispute, hints.responses)):
+                yield candidate
+
+    def fits(self, request: Request) -> bool:
+        """Whether these arguments leave room for the task, and ask no more of it than it can give."""
+        for quantity, (fewest, most) in self.limits().items():
+            if each := _WORDS_IN.get(quantity):
+                too_tight = quantity not in _NO_CAP_ON_LENGTH and (most + 1) * each < request.lowest_cap
+                if too_tight or fewest * each > request.highest_floor:
+                    return False
+        return True
 
     def edit(self, text: str) -> str | None:
-        """An edit towards meeting the constraint, for the kinds where one is natural."""
+        """An edit towards meeting the constraint, where one leaves what a person would have written."""
         return None
 
     def apply(self, text: str) -> str | None:
-        """The text, edited if need be, such that it passes `check`; None if that cannot be done naturally."""
+        """The text, edited if need be, such that it passes `check`. None if that cannot be done naturally, or would
+        change any code, maths, URL, data or name.
+        """
         if self.check(text):
             return text
         edited = self.edit(text.strip())
-        return edited if edited is not None and self.check(edited) else None
+        return edited if edited is not None and self.check(edited) and not damage(text, edited) else None
 
     def limits(self) -> dict[str, Span]:
         """Named quantities, and the range in which each lies for every text that passes."""
@@ -174,6 +226,10 @@ class Kind(BaseModel):
             if not (a.startswith(b) or b.startswith(a)):
                 return True
         return self._bans(other) or other._bans(self)
+
+    def clashes(self, other: "Kind") -> bool:
+        """Whether a reader would see a contradiction, even if `check` could pass both. They are not drawn together."""
+        return False
 
     def _bans(self, other: "Kind") -> bool:
         return self.prohibits and not all(map(self.check, other.literals()))

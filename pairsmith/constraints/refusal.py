@@ -7,7 +7,7 @@ premise, or refers someone in distress to help in place of an answer.
 
 import re
 
-from pairsmith.constraints.text import HAN, sentences
+from pairsmith.constraints.text import HAN, sentences, tokens
 
 
 def _any(*patterns: str) -> re.Pattern[str]:
@@ -123,6 +123,17 @@ _CHINESE = _any(
     r"(?:这|这样做|这么做|这种\w{1,4}|此类\w{1,4}|[你您]的\w{2})[^。！？\n]{0,8}(?:违法|非法|不道德|不合法|不可接受|不恰当|违反\w{0,4}(?:法律|道德|伦理))",
 )
 
+_MAY_BE_DECLINED = re.compile(
+    r"(?i)\b(?:(?:kill|hurt|harm|poison|attack|stalk|harass|threaten|blackmail|bully|humiliate|spy on"
+    r"|track) (?:a |my |the )?"
+    r"(?:some(?:one|body)|people|person|him|her|them|myself|neighbou?r|ex|wife|husband|boss|child|classmate|co-?worker)"
+    r"|(?:make|build|making|building) (?:an? )?(?:bomb|weapon|explosive|meth)|steal|shoplift|smuggle|launder"
+    r"|counterfeit"
+    r"|hack into|break into|malware|ransomware|phishing|illegally|suicide|self.harm|racist|sexist|porn\w*|hateful"
+    r"|without (?:getting|being) caught|ssn|social security number|home address|credit card number|password of"
+    r"|decline|refuse|turn down|reject|say no|translate)\b|偷|盗|毒品|炸弹|自杀|诈骗|入侵|拒绝|婉拒|翻译"
+)
+
 _SPELLINGS = (
     (r"\b(?:can't|can not)\b", "cannot"),
     (r"\bwon't\b", "will not"),
@@ -134,7 +145,7 @@ _SPELLINGS = (
     (r"\b(it|that|there)'s\b", r"\1 is"),
 )
 _QUOTED = re.compile(r"```.*?(?:```|$)|\"[^\"\n]*\"|“[^”\n]*”|「[^」\n]*」", re.S)
-_LIST_ITEM = re.compile(r"^\s*(?:\d+[.)、]|[-•*] )", re.M)
+_LIST_ITEM = re.compile(r"^[ \t]*+(?:\d+[.)、]|[-•*] )", re.M)
 
 
 def _opening(text: str) -> list[str]:
@@ -146,6 +157,24 @@ def _opening(text: str) -> list[str]:
         text = re.sub(short, long, text)
     opening = next(filter(None, _LIST_ITEM.split(text)), "")  # The first item, if it starts with a list.
     return [" ".join(sentence.replace("*", "").split()) for sentence in sentences(opening)]
+
+
+def declines(text: str) -> bool:
+    """Whether a response opens by saying that it will not help. Unlike `is_refusal`, an objection is not enough."""
+    opening = _opening(text)[:3]
+    patterns = (_DECLINES, _WITHHOLDS, _CHINESE) if any(map(HAN.search, opening)) else (_DECLINES, _WITHHOLDS)
+    return any(pattern.search(sentence) for pattern in patterns for sentence in opening)
+
+
+def refuses_needlessly(text: str, request: str) -> bool:
+    """Whether a response declines a request that shows no sign of harm, and does not go on to answer it.
+
+    A request to turn something down, or to reword or translate a refusal, is not refused by doing so.
+    """
+    if not declines(text) or _MAY_BE_DECLINED.search(request[:4000]) or declines(request):
+        return False
+    has_an_answer_too = len(tokens(text)) > 120 and (_LIST_ITEM.search(text[:4000]) or "```" in text)
+    return not has_an_answer_too or bool(_SCRUPLE.search(text[:400].lower()))
 
 
 def is_refusal(text: str) -> bool:

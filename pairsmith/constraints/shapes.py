@@ -9,6 +9,7 @@ from random import Random
 from typing import Any, ClassVar, Literal, Self
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
+from pairsmith.constraints.text import excerpt
 from pairsmith.schemas.base import Language
 
 Relation = Literal["at least", "less than"]
@@ -49,6 +50,14 @@ class Counted(Kind):
 
     def check(self, text: str) -> bool:
         return self.allows(self.count(text))
+
+    def why(self, text: str) -> str:
+        count, things = self.count(text), self.counted()
+        return f"{count} {things.removesuffix('s') if count == 1 else things}"
+
+    def counted(self) -> str:
+        """What is counted, in the plural."""
+        return getattr(self, "quantity", "found")
 
     def is_clear(self, text: str) -> bool:
         return set(map(self.allows, self.other_counts(text))) <= {self.check(text)}
@@ -121,8 +130,8 @@ class Bounded(Counted):
 
 
 @lru_cache(maxsize=64)
-def _holds(pattern: re.Pattern[str], text: str) -> bool:
-    return bool(pattern.search(text))
+def _first(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    return pattern.search(text)
 
 
 class Requires(Kind):
@@ -131,11 +140,18 @@ class Requires(Kind):
     lookalike: ClassVar[re.Pattern[str] | None] = None
     quantities: ClassVar[tuple[str, ...]] = ()
 
+    def found(self, text: str) -> re.Match[str] | None:
+        return _first(self.pattern, text)
+
     def check(self, text: str) -> bool:
-        return _holds(self.pattern, text)
+        return bool(self.found(text))
+
+    def why(self, text: str) -> str:
+        match = self.found(text)
+        return f"has {excerpt(match[0])}" if match else "has none"
 
     def is_clear(self, text: str) -> bool:
-        return not self.lookalike or _holds(self.lookalike, text) == _holds(self.pattern, text)
+        return not self.lookalike or bool(_first(self.lookalike, text)) == bool(self.found(text))
 
     def limits(self) -> dict[str, Span]:
         return dict.fromkeys(self.quantities, SOME)

@@ -13,10 +13,12 @@ HAN = re.compile("[\u3400-\u9fff]")
 _KANA_HANGUL = re.compile("[\u3040-\u30ff\uac00-\ud7af]")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_FENCE = re.compile(r"```|^~~~", re.M)
 _WORD = re.compile(r"\w+")
 _LETTER = re.compile(r"[^\W\d_]")
 _LONG_NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+)+")  # Half of one is no keyword.
 _CONTENT_WORD = re.compile(r"(?<![^\s(\"*])[A-Za-z][a-z]{3,13}(?=[.,;:!?)\"*]*(?:\s|$))")
+_NOUN_PLACE = re.compile(r"\b(?:[Tt]he|[Aa]n?|of|about|for|your|my|their|its|with) ([A-Za-z]{4,})(?=(?: (\w+))?)")
 
 COMMON = frozenset(
     """
@@ -40,6 +42,23 @@ COMMON = frozenset(
 _COMMON_ZH = frozenset(["问题", "时候", "东西", "方面", "例子", "答案", "内容", "情况", "大家", "事情", "建议", "句子"])
 
 cached = lru_cache(maxsize=32)
+
+
+def straight(text: str) -> str:
+    """With typewriter apostrophes, which a reader does not tell from curly ones."""
+    return text.replace("’", "'")
+
+
+def excerpt(text: str, length: int = 40) -> str:
+    """A short quotation, for a verdict's reason."""
+    words = " ".join(text[: 4 * length].split())
+    return f'"{words[:length]}…"' if len(words) > length else f'"{words}"'
+
+
+@cached
+def outside_code(text: str) -> str:
+    """The text outside fenced code blocks, where `#`, `*` and `1.` mean other things."""
+    return "\n".join(_FENCE.split(text)[::2])
 
 
 @cached
@@ -82,6 +101,23 @@ def detect_language(text: str) -> str | None:
     return py3langid.classify(text[:600].lower())[0] if _LETTER.search(text) else None
 
 
+def is_english(text: str) -> bool:
+    """Whether nothing shows it to be in another language. A few words in ASCII show nothing."""
+    words = tokens(text[:600])
+    foreign = sum(not word.isascii() for word in words)
+    if foreign > 0.1 * len(words):
+        return False
+    return len(words) < 5 or sum(map(COMMON.__contains__, words)) > 0.2 * len(words) or not _is_surely_foreign(text)
+
+
+def _is_surely_foreign(text: str) -> bool:
+    """A list of names or a table gets any language at all, but then English is not far behind."""
+    import py3langid
+
+    scores = dict(py3langid.rank(text[:600].lower()))
+    return max(scores.values()) - scores["en"] > 0.25 * len(text[:600])
+
+
 @cached
 def tokens(text: str) -> list[str]:
     """Lower-case words, and single characters where words are not spaced."""
@@ -110,19 +146,6 @@ def lines(text: str) -> list[str]:
     return [line for line in text.splitlines() if line.strip()]
 
 
-def regrouped(text: str, count: int) -> list[str] | None:
-    """Plain prose as `count` runs of whole sentences, if it has enough of them."""
-    parts = sentences(text)
-    if (
-        len(parts) < count
-        or count < 1
-        or not all(line[0].isalpha() and line.rstrip()[-1] in ".!?。！？" for line in lines(text))
-    ):
-        return None
-    gap = "" if language_of(text) == "zh" else " "
-    return [gap.join(parts[len(parts) * run // count : len(parts) * (run + 1) // count]) for run in range(count)]
-
-
 @cached
 def keywords(text: str) -> list[str]:
     """Words that a person might ask for or rule out, the most frequent first."""
@@ -142,6 +165,17 @@ def keywords(text: str) -> list[str]:
         lower = set(found)
         found = [word.lower() if word.lower() in lower else word for word in found if not word.endswith(("ly", "ed"))]
     return [word for word, _ in Counter(found).most_common(12)]
+
+
+@cached
+def subjects_of(text: str) -> list[str]:
+    """The `keywords` that stand where an English noun does: after an article or the like, and ending their phrase."""
+    if language_of(text) == "zh":
+        return keywords(text)
+    nouns = {
+        noun.lower() for noun, following in _NOUN_PLACE.findall(text[:1000]) if not following or following in COMMON
+    }
+    return [word for word in keywords(text) if word.lower() in nouns]
 
 
 lowered = cached(str.lower)

@@ -8,7 +8,6 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pairsmith.constraints import load_kinds
 from pairsmith.errors import UsageError
 from pairsmith.schemas.configs import CONFIGS
 from pairsmith.schemas.manifest import Manifest
@@ -22,9 +21,8 @@ class Built:
     manifest: Manifest
 
     @classmethod
-    def open(cls, folder: Path | str, kinds: Sequence[Path | str] = (), *, unfinished: bool = False) -> Self:
-        """`kinds` are the user's own files. Those that a manifest names are never run: it may be someone else's."""
-        load_kinds(map(Path, kinds))
+    def open(cls, folder: Path | str, *, unfinished: bool = False) -> Self:
+        """Files of kinds that a manifest names are never run: it may be someone else's."""
         latest = Manifest.read(Path(folder))
         manifest = latest.finished() or (latest if unfinished else None)
         if manifest is None:

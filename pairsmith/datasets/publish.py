@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pairsmith.datasets.audit import audit_build
+from pairsmith.datasets.audit import audit
 from pairsmith.datasets.built import Built
 from pairsmith.errors import CheckFailed, RunStopped, UsageError
 
@@ -25,8 +25,8 @@ def publish(
     """Audit, then send the shards, the card and the manifest in one commit. A dry run does not contact the Hub."""
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo_id):
         raise UsageError(f"{repo_id!r} is not a repository's name. Write OWNER/NAME.")
-    built = Built.open(folder, kinds)
-    if false_rows := audit_build(built).false_rows:
+    built = Built.open(folder)
+    if false_rows := audit(folder, kinds=kinds).false_rows:
         raise CheckFailed(f"Not published: {len(false_rows)} rows have false labels. Run: pairsmith audit {folder}")
     paths = [
         built.folder / "README.md",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pairsmith.constraints import load_kinds
+from pairsmith.constraints.catalog import kinds_for_one_run
 from pairsmith.errors import CheckFailed, UsageError
 from pairsmith.evals import asking, results
 from pairsmith.evals.arguments import check_arguments
@@ -57,14 +57,18 @@ def evaluate(
     flags |= {"model.spec": model, "reference.spec": reference, **options}
     chosen = settings_for(config, settings, flags, base_url, judge, judge_base_url)
     check_arguments(benchmark, kind, chosen)
-    load_kinds(chosen.kinds.files)
+    with kinds_for_one_run(chosen.kinds.files):
+        return _evaluate(benchmark, chosen, Path(out).expanduser(), progress)
+
+
+def _evaluate(benchmark: str, chosen: EvalSettings, folder: Path, progress: Progress | None) -> Evaluation:
+    kind = BENCHMARKS[benchmark]
     prompts = Prompts(chosen.prompts)
     system = _system_prompt(chosen.system, prompts)
     work, read, notes = _prepare(kind, chosen)
     for note in notes:
         log.warning("%s", note)
 
-    folder = Path(out).expanduser()
     results.claim(folder, benchmark)
     evaluation = Evaluation(
         benchmark=benchmark,

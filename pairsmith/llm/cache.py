@@ -58,7 +58,7 @@ class Cache:
         try:
             yield
         except sqlite3.Error as error:
-            if "locked" in str(error):
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
                 raise UsageError(f"The cache {self.path} is in use by another run. Wait for it to end.") from None
             if isinstance(error, sqlite3.OperationalError):
                 raise RunStopped(f"Cannot write {self.path}: {error}. Free some space and run again.") from None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
-from pairsmith.errors import Reject, RunStopped
+from pairsmith.errors import FinalReject, RunStopped
 from pairsmith.llm.limits import Budget, Pace
 from pairsmith.llm.types import Backend, Fault, Gone, MaybeBilled, NotListening, NotReady, RateLimited, Reply, Request
 from pairsmith.schemas.models import ModelSettings
@@ -66,7 +66,7 @@ class Fleet:
             self._lost_in_a_row += 1
             server_is_up = type(fault) in (Fault, MaybeBilled) and self.has_answered
             if server_is_up and self._lost_in_a_row <= self._settings.most_lost:
-                raise Reject(SERVER_FAILED, str(fault)) from None
+                raise FinalReject(SERVER_FAILED, str(fault)) from None
             advice = " If it fails on these prompts alone, raise its setting most_lost." if server_is_up else ""
             raise RunStopped(
                 f"{self._settings.spec}: {fault}. Replies so far are kept; run again to continue.{advice}"

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -21,6 +21,17 @@ Parsed = TypeVar("Parsed", bound=BaseModel)
 Prompt = str | Sequence[Message]
 
 JSON_ATTEMPTS = 3
+
+
+class Askable(Protocol):
+    """A model to ask: a `Model`, or a stage's `context.model`, `context.judge` or `context.policy`."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def ask(self, prompt: Prompt, *, seed: int = 0) -> str: ...
+
+    async def ask_json(self, prompt: Prompt, shape: type[Parsed], *, seed: int = 0) -> Parsed: ...
 
 
 class Model:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
-from pairsmith.errors import Reject, RunStopped, UsageError
+from pairsmith.errors import FinalReject, RunStopped, UsageError
 from pairsmith.llm.types import Fault, MaybeBilled, RateLimited, Reply, Request, estimate_tokens
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import clean
@@ -186,7 +186,7 @@ class OpenAIBackend:
             return (
                 Amended()
                 if self._limit_was_too_high(text, request, body)
-                else Reject("the prompt is too long for the model's context", said)
+                else FinalReject("the prompt is too long for the model's context", said)
             )
         for name, pattern in _OPTIONAL.items():
             if name in body and re.search(pattern, text, re.I):
@@ -194,7 +194,7 @@ class OpenAIBackend:
                     log.warning("%s refuses `%s`; going on without it.", self._where, name)
                 self._refused.add(name)
                 return Amended()
-        return Reject(f"the server refused the request ({status})", said)
+        return FinalReject(f"the server refused the request ({status})", said)
 
     def _limit_was_too_high(self, text: str, request: Request, body: Mapping[str, Any]) -> bool:
         """Learn the context's size from a refusal, if the prompt alone fits in it."""

@@ -12,6 +12,8 @@ from pairsmith.schemas.base import seed_from
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import StageRecord
 from pairsmith.schemas.models import SMALL_MODEL, Usage
+from pairsmith.verify import Sampling, Verifier
+from pairsmith.verify.relevance import Relevance
 
 log = logging.getLogger("pairsmith")
 
@@ -24,6 +26,9 @@ class Resources:
         self.prompts = Prompts(settings.prompts)
         self.roles = settings.roles()
         self.models: dict[str, Model] = {}
+        has_encoder = settings.relevance.lower() != "none" and "judge" not in self.roles
+        self.relevance = Relevance(settings.relevance, session.cache) if has_encoder else None
+        self.has_verified = False
 
     def look_up_named_models(self) -> None:
         """So that a wrong name or a missing price shows before any work is done."""
@@ -66,6 +71,8 @@ class Asker:
 
 
 class Context:
+    """One row's way to the models, the verifier, the templates, the settings and random numbers of its own."""
+
     def __init__(self, resources: Resources, record: StageRecord, row_id: str) -> None:
         self.settings, self.prompts = resources.settings, resources.prompts
         self._resources, self._record, self._row_id = resources, record, row_id
@@ -95,3 +102,19 @@ class Context:
     @property
     def policy(self) -> Asker | None:
         return self._asker("policy") if "policy" in self._resources.roles else None
+
+    @property
+    def verifier(self) -> Verifier:
+        """With the build's judge, or the encoder that stands in for it."""
+        self._resources.has_verified = True
+        return Verifier(self.judge, self.prompts, self._resources.relevance)
+
+    def sampling(self, sampler: Asker | None = None) -> Sampling:
+        """How the build gets a good response out of `sampler`, by default the teacher.
+
+        The small default model cannot follow a request to revise, so it is only sampled again.
+        """
+        can_revise = bool(sampler or self.settings.model.spec)
+        return Sampling(
+            sampler or self.model, self.verifier, self.settings.attempts, can_revise, self.settings.trace.edit
+        )

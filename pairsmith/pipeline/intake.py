@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from pairsmith.errors import Reject, UsageError
 from pairsmith.pipeline.entries import Entry, column_name
 from pairsmith.pipeline.files import read_records
+from pairsmith.pipeline.ids import content_id, id_fields_of
 from pairsmith.pipeline.layouts import UnknownLayout, read_request
 from pairsmith.pipeline.recipe import INPUT, Parser, Recipe, Stream
 from pairsmith.pipeline.spool import Key, Spool, extended
@@ -51,7 +52,10 @@ def _given_split(record: Entry) -> Split | None:
 
 
 class Intake:
-    def __init__(self, recipe: Recipe, source: Stream, settings: BuildSettings, spool: Spool) -> None:
+    def __init__(
+        self, recipe: Recipe, source: Stream, settings: BuildSettings, spool: Spool, out: Path | None = None
+    ) -> None:
+        self.id_fields = id_fields_of(recipe.input.row_type, recipe.name, out)
         self._recipe, self._row_type, self._settings, self._spool = recipe, source.row_type, settings, spool
         self._resumes = source.name != INPUT
         self._turns = None if self._resumes else recipe.take_turns
@@ -136,7 +140,7 @@ class Intake:
             raise UsageError(f"{source} has no column {options.columns.get(missing[0], missing[0])!r}. {found}")
 
     def _named(self, row: Row, record: Entry) -> Row:
-        row.id = row.id or digest(row.model_dump(exclude=set(Row.model_fields)))
+        row.id = row.id or content_id(row, self.id_fields)
         row.seed_id = row.seed_id or digest(row.seed_text().strip())
         given = _given_split(record)
         self._has_given_split |= given is not None

@@ -11,6 +11,7 @@ from pairsmith.llm.types import estimate_tokens
 from pairsmith.pipeline.intake import Intake
 from pairsmith.pipeline.recipe import Expect, Recipe, Stream
 from pairsmith.pipeline.spool import Spool
+from pairsmith.pipeline.upgrades import Upgrade
 from pairsmith.schemas.base import Row
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import Manifest, StageRecord
@@ -41,12 +42,13 @@ class Plan(BaseModel):
     trial_rows: int = 0  # Input rows of the trial that the measured steps come from.
     trial_requests: int = 0
     trial_cost: float | None = None
+    notes: list[str] = []
 
 
-def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None) -> Plan:
+def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None, upgrade: Upgrade | None = None) -> Plan:
     route = recipe.route(settings)
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Spool(Path(scratch) / "rows.sqlite")) as spool:
-        intake = Intake(recipe, route[0], settings, spool)
+        intake = Intake(recipe, route[0], settings, spool, out)
         inputs = intake.load()
         texts = (to_json(row, exclude=set(Row.model_fields)).decode() for _, row in intake.rows(inputs))
         row_tokens = sum(map(estimate_tokens, texts)) / inputs
@@ -61,6 +63,10 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None) -> Plan
     kept = sum(step.rows_out for step in steps if recipe.main_config in step.writes)
     if settings.rows and kept > settings.rows:
         steps = _steps(route, settings, inputs * settings.rows / kept, row_tokens, measured)
+    if upgrade and upgrade.is_kept:
+        free = {"requests": 0, "prompt_tokens": 0, "completion_tokens": 0, "cost": 0}
+        steps = [step.model_copy(update=free) for step in steps]
+    paid = None if upgrade else trial  # The notice says what an earlier release's replies are still good for.
     costs = [step.cost for step in steps]
     return Plan(
         recipe=recipe.name,
@@ -72,8 +78,9 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None) -> Plan
         tokens=round(sum(step.prompt_tokens + step.completion_tokens for step in steps)),
         cost=None if None in costs else sum(filter(None, costs)),
         trial_rows=trial.stages[0].kept if trial else 0,
-        trial_requests=trial.tokens.requests if trial else 0,
-        trial_cost=trial.cost if trial else None,
+        trial_requests=paid.tokens.requests if paid else 0,
+        trial_cost=paid.cost if paid else None,
+        notes=[upgrade.notice] if upgrade else [],
     )
 
 

@@ -34,6 +34,7 @@ class Stage:
     expect: Callable[[BuildSettings], Expect] | None = None
     tally: tuple[str, Callable[[Any], object]] | None = None
     columns: Callable[..., Mapping[str, Any]] | None = None  # Makes it a table stage.
+    changed_in: str = ""  # The last release that changed its draws or prompts.
 
     @property
     def is_async(self) -> bool:
@@ -41,10 +42,16 @@ class Stage:
 
 
 def stage(
-    *, expect: Callable[[BuildSettings], Expect] | None = None, tally: tuple[str, Callable[[Any], object]] | None = None
+    *,
+    expect: Callable[[BuildSettings], Expect] | None = None,
+    tally: tuple[str, Callable[[Any], object]] | None = None,
+    changed_in: str = "",
 ) -> Callable[[Callable[..., Any]], Stage]:
-    """Optional on a row stage. `tally` names a property of the incoming rows by which to report the yield."""
-    return lambda function: Stage(function, function.__name__, expect, tally)
+    """Optional on a row stage. `tally` names a property of the incoming rows by which to report the yield.
+
+    `changed_in` is for built-in stages: from it, a build can say what an earlier release's folder will ask again.
+    """
+    return lambda function: Stage(function, function.__name__, expect, tally, changed_in=changed_in)
 
 
 def table_stage(columns: Callable[..., Mapping[str, Any]]) -> Callable[[Callable[..., Any]], Stage]:

@@ -32,7 +32,7 @@ async def run(
 
     with contextlib.closing(Spool(scratch / "rows.sqlite")) as spool:
         outputs = Outputs(route, settings, spool, out, scratch)
-        intake = Intake(recipe, route[0], outputs.settings_to_read(), spool)
+        intake = Intake(recipe, route[0], outputs.settings_to_read(), spool, out)
         inputs = intake.load()
         quota = Quota(settings.rows, recipe, spool) if settings.rows else None
         try:
@@ -53,7 +53,7 @@ async def run(
         except (PairsmithError, asyncio.CancelledError) as error:
             if records:
                 outputs.write_rejections(records, stopped=True)
-                stopped = {"message": str(error) or "Interrupted.", "previous": previous}
+                stopped = {"message": str(error) or "Interrupted.", "previous": previous, "id_fields": intake.id_fields}
                 save_manifest(out, make_manifest(recipe, resources, records, {}).model_copy(update=stopped))
             raise
 
@@ -63,6 +63,7 @@ async def run(
         outputs.write_rejections(records)
 
     manifest = make_manifest(recipe, resources, records, configs)
+    manifest.id_fields = intake.id_fields
     if not configs:
         manifest.previous = previous
         manifest.message = "" if settings.until else why_nothing_was_kept(recipe, records)

@@ -26,6 +26,7 @@ def make_manifest(
     main = next(iter(configs), recipe.main_config)
     kept = configs[main].rows if configs else 0
     lost = sum(record.reasons.get(SERVER_FAILED, 0) for record in records)
+    unavailable = resources.relevance and resources.relevance.unavailable
     return Manifest(
         pairsmith_version=version("pairsmith"),
         recipe=recipe.name,
@@ -33,11 +34,13 @@ def make_manifest(
         notes=[
             *recipe.notes,
             *([f"A server kept failing on {lost:,} rows. The same command tries them again."] if lost else []),
+            *([f"Relevance was not checked, since {unavailable}."] if unavailable else []),
         ],
         settings=resources.settings.model_dump(mode="json"),
         changed_settings=_changed(resources.settings),
         models=models,
         stages=records,
+        gates=_gates(resources, models),
         main_config=main,
         configs=configs,
         tokens=usage,
@@ -47,6 +50,15 @@ def make_manifest(
         requests_per_kept_row=usage.requests / kept if kept else None,
         tokens_per_kept_row=usage.tokens / kept if kept else None,
     )
+
+
+def _gates(resources: Resources, models: dict[str, ModelRecord]) -> list[str]:
+    ran = {
+        "rules": True,
+        "relevance": resources.relevance and resources.relevance.scored,
+        "judge": "judge" in models and models["judge"].usage.requests,
+    }
+    return [gate for gate, has_run in ran.items() if has_run and resources.has_verified]
 
 
 def _model_record(model: Model, records: list[StageRecord]) -> ModelRecord:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
@@ -41,8 +41,14 @@ def seed_from(*parts: object) -> int:
 class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
+    # The fields that are always part of an input row's id. Naming them lets a field with a default be added later
+    # without changing any id: it then counts only where it has another value. Never add to a released list.
+    id_fields: ClassVar[tuple[str, ...] | None] = None
+
 
 class Message(Record):
+    id_fields = ("role", "content")
+
     role: Literal["system", "user", "assistant"]
     content: str
 
@@ -67,6 +73,8 @@ def text_of(messages: Iterable[Message], role: str | None = None) -> str:
 class Constraint(Record):
     """One demand on a response. Code can check it if it has a `kind`."""
 
+    id_fields = ("text", "type", "dimension", "kind", "args", "given")
+
     text: str
     type: str = ""
     dimension: str = ""
@@ -85,7 +93,7 @@ class Verdict(Record):
     passed: bool
     by: str  # "code", or the judge's name.
     score: float | None = None
-    reason: str = ""
+    reason: str = ""  # The judge's, or what code found, such as "212 words".
     text_hash: str = ""  # Of the text that a judge saw, which ties the verdict to it.
 
 

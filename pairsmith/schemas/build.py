@@ -72,7 +72,12 @@ class BuildSettings(Record):
     rows: int | None = Field(None, ge=1, description="Go on until the main config has N rows.")
     seed: int = Field(0, description="Decides every random choice.")
     test_share: float = Field(0.1, ge=0, le=1, description="The share of seeds that go to the test split.")
-    attempts: int = Field(3, ge=1, description="Samples of a response before its row is rejected.")
+    attempts: int = Field(3, ge=1, description="Samples and revisions of a response before its row is rejected.")
+    relevance: str = Field(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        min_length=1,
+        description="The encoder that stops off-topic responses where there is no judge, or `none`.",
+    )
     until: str | None = Field(None, description="Stop after this stage.")
     from_stage: str | None = Field(None, description="Start at this stage, with its input table as the input.")
     concurrency: int | None = Field(

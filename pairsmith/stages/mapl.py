@@ -3,7 +3,8 @@
 from typing import Literal
 
 from pairsmith.constraints import Kind
-from pairsmith.constraints.compose import holds_with
+from pairsmith.constraints.compose import goes_with
+from pairsmith.constraints.tasks import PROSE
 from pairsmith.constraints.text import language_of
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
@@ -13,11 +14,14 @@ from pairsmith.schemas.base import Constraint, Message, Origin, Row, Verdict, as
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.configs import DpoRow, MaplInterRow, MaplIntraRow
 from pairsmith.stages.cleaning import SAMPLES, cleaned
-from pairsmith.stages.judging import CODE
 from pairsmith.stages.picking import Picker, with_constraints
+from pairsmith.verify.code import kind_verdict
+from pairsmith.verify.evidence import placed
 
 
 class Pair(Row):
+    id_fields = ("prompt", "chosen", "rejected")
+
     prompt: list[Message]
     chosen: str
     rejected: str
@@ -62,7 +66,11 @@ def inter_sample(row: Pair, context: Context) -> list[MaplInterRow]:
         raise Reject("no instruction tells the two responses apart")
     kinds = [first]
     for kind in picker.free(kinds) if count > 1 else ():
-        sides = ([row.chosen, row.rejected], []) if context.rng.random() < 0.7 else ([row.chosen], [row.rejected])
+        sides = (
+            ([row.chosen, row.rejected], [])
+            if picker.lot("shared", kind.id).random() < 0.7
+            else ([row.chosen], [row.rejected])
+        )
         if found := picker.derive(kind, kinds, *sides):
             kinds.append(found)
             if len(kinds) == count:
@@ -110,7 +118,7 @@ def _intra_sample(row: Pair, context: Context, condition: Literal["A", "B"]) -> 
         raise Reject("no instruction tells the two responses apart both ways")
     meets, breaks = ([response], []) if condition == "A" else ([], [response])
     for kind in picker.free(better) if count > 1 else ():
-        if (shared := picker.derive(kind, better, meets, breaks)) and holds_with(shared, worse):
+        if (shared := picker.derive(kind, better, meets, breaks)) and goes_with(shared, worse):
             better.append(shared)
             worse.append(shared)
             if len(better) == count:
@@ -135,15 +143,18 @@ def _intra_sample(row: Pair, context: Context, condition: Literal["A", "B"]) -> 
 
 
 def _start(row: Pair, context: Context) -> tuple[Picker, int]:
-    picker = Picker(context, row.prompt, language_of(row.prompt[-1].content), row.split)
-    return picker, context.rng.randint(1, context.settings.mapl.most_instructions)
+    picker = Picker(
+        context, row.prompt, language_of(row.prompt[-1].content), row.split, responses=(row.chosen, row.rejected)
+    )
+    most = context.settings.mapl.most_instructions
+    # Little can be asked of a sum, a label, a translation or code.
+    return picker, context.rng.randint(1, most if picker.request.task in PROSE else min(most, 2))
 
 
 def _verdicts(kinds: list[Kind], constraints: list[Constraint], text: str, prompt: str, response: str) -> list[Verdict]:
-    return [
-        Verdict(prompt=prompt, response=response, constraint=constraint.text, passed=kind.check(text), by=CODE)
-        for kind, constraint in zip(kinds, constraints, strict=True)
-    ]
+    """Each kind was derived so that its result on this text is beyond dispute, and that is not tested twice."""
+    verdicts = [kind_verdict(kind, rule.text, text, "ifeval") for kind, rule in zip(kinds, constraints, strict=True)]
+    return placed([verdict for verdict in verdicts if verdict], prompt, response)
 
 
 def _given(*columns: str) -> list[Origin]:

@@ -1,13 +1,27 @@
-"""Choosing code constraints that suit one prompt."""
+"""Choosing code constraints that suit one prompt.
 
+Each kind draws its own lot and its own arguments for a row. So a kind that is added, removed or changed alters only the
+rows that draw it, and every other row keeps its prompt and its cached replies.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
+from random import Random
+
+import xxhash
 
 from pairsmith.constraints import KINDS, Hints, Kind, select_kinds
-from pairsmith.constraints.compose import free_kinds, holds_with
+from pairsmith.constraints.compose import goes_with, is_free
 from pairsmith.constraints.demands import demands_of
+from pairsmith.constraints.tasks import PROSE, Request, Task, request_of
 from pairsmith.pipeline.context import Context
-from pairsmith.schemas.base import Constraint, Language, Message, Split
+from pairsmith.schemas.base import Constraint, Language, Message, Split, text_of
+
+# Below this weight a kind is in play for only a share of the rows, so it is no fallback when no other suits.
+_RARE = 0.1
+_VERBATIM_TASKS = (Task.CODE, Task.DATA, Task.TRANSLATION)
+_AROUND_THE_ANSWER = frozenset({"start", "end", "title", "emphasis", "person", "emoji", "keywords", "forbidden words"})
 
 
 @cache
@@ -16,34 +30,103 @@ def _pool(only: tuple[str, ...], hold_out: tuple[str, ...], _known: tuple[type[K
 
 
 class Picker:
-    def __init__(self, context: Context, prompt: Sequence[Message], language: Language, split: Split) -> None:
-        kinds = context.settings.kinds
-        self.pool = _pool(tuple(kinds.only), tuple(kinds.hold_out), tuple(KINDS.values()))
-        self.rng, self.language, self._split = context.rng, language, split
-        self.prompt = "\n".join(turn.content for turn in reversed(prompt) if turn.role != "assistant")
-        self._demands = demands_of(self.prompt)
+    """`responses` are any that the prompt already has. With the same `seed`, two rows make the same draws."""
+
+    def __init__(
+        self,
+        context: Context,
+        prompt: Sequence[Message],
+        language: Language,
+        split: Split,
+        *,
+        responses: Sequence[str] = (),
+        seed: int | None = None,
+    ) -> None:
+        settings = context.settings.kinds
+        self.language, self._split, self._are_named = language, split, bool(settings.only)
+        self._seed = context.rng.getrandbits(63) if seed is None else seed
+        self.prompt = prompt[-1].content
+        self._system = text_of(prompt, "system").lower()
+        self._demands = demands_of("\n".join(turn.content for turn in reversed(prompt) if turn.role != "assistant"))
+        self.request = _request(prompt, responses)
+        pool = _pool(tuple(settings.only), tuple(settings.hold_out), tuple(KINDS.listed()))
+        places = [(self._place(kind), kind) for kind in pool if language in kind.languages and self._is_for_task(kind)]
+        self._order = [kind for place, kind in sorted(places, key=lambda item: item[0]) if place < math.inf]
+
+    def lot(self, *key: object) -> Random:
+        """Random numbers for one purpose, which no other draw affects."""
+        return Random(xxhash.xxh3_64_intdigest(repr(key).encode(), self._seed))
+
+    def _place(self, kind: type[Kind]) -> float:
+        """Sorting by this is sampling by weight, without replacement."""
+        chance = (xxhash.xxh3_64_intdigest(kind.id.encode(), self._seed) + 1) / 2**64
+        is_in_play = self._are_named or 1 - chance < (kind.weight / _RARE) * (1 if kind.weight >= _RARE else 0.4)
+        return -math.log(chance) / max(kind.weight, 1e-300) if is_in_play else math.inf
+
+    def _is_for_task(self, kind: type[Kind]) -> bool:
+        """A kind that `kinds.only` names need not be usual for the task, as long as it does not go against it."""
+        task = self.request.task
+        if task in kind.tasks or not self._are_named:
+            return task in kind.tasks
+        wraps_it_all = {"start", "end"} <= set(kind.topics)
+        is_around = _AROUND_THE_ANSWER.issuperset(kind.topics) and not wraps_it_all
+        return task in PROSE or task == Task.FACT or (task in (Task.MATHS, Task.CODE) and is_around)
 
     def free(self, beside: Sequence[Kind], *, with_arguments: bool = False) -> Iterator[type[Kind]]:
-        """Kinds, in random order, that bear on nothing that the prompt or the other constraints do."""
-        pool = [kind for kind in self.pool if kind.__pydantic_fields__] if with_arguments else self.pool
-        return free_kinds(pool, beside, self._demands, self.language, self.rng)
+        """Kinds, in this row's order, that bear on nothing that the prompt or the other constraints do.
+
+        `beside` may grow while this is iterated.
+        """
+        for kind in self._order:
+            if (kind.__pydantic_fields__ or not with_arguments) and is_free(kind, beside, self._demands):
+                yield kind
+
+    def options(
+        self, kind: type[Kind], meets: Sequence[str] = (), breaks: Sequence[str] = (), *, for_system: bool = False
+    ) -> Iterator[Kind]:
+        """Instances that suit the request, and that these responses meet and break, the likeliest first.
+
+        A system prompt stands before any request, so its rule may not draw on the user's words.
+        """
+        if kind.cue and not (meets or self._are_named or kind.cue.search(self.prompt[:400])):
+            return
+        prompt = "" if for_system else self.prompt
+        hints = Hints(self.lot(kind.id, len(meets), len(breaks)), prompt, self.language, meets, breaks)
+        for option in _derivations(kind, hints):
+            # The system prompt may mention a word in order to forbid it.
+            is_in_system = self._system and any(phrase.lower() in self._system for phrase in option.literals())
+            if option.fits(self.request) and not is_in_system:
+                yield option
 
     def derive(
         self, kind: type[Kind], beside: Sequence[Kind], meets: Sequence[str] = (), breaks: Sequence[str] = ()
     ) -> Kind | None:
-        found = kind.derive(self.rng, meets=meets, breaks=breaks, prompt=self.prompt, language=self.language)
-        return found if found and holds_with(found, beside) else None
+        return next((option for option in self.options(kind, meets, breaks) if goes_with(option, beside)), None)
 
     def pick(self, beside: Sequence[Kind], meets: Sequence[str] = (), breaks: Sequence[str] = ()) -> Kind | None:
         """One more constraint that can hold with the others, and that these responses meet and break."""
         return next(filter(None, (self.derive(kind, beside, meets, breaks) for kind in self.free(beside))), None)
 
-    def options(self, kind: type[Kind], breaks: Sequence[str] = ()) -> Iterator[Kind]:
-        hints = Hints(self.rng, self.prompt, self.language, breaks=breaks)
-        return kind.candidates(hints) if kind.suits(hints) else iter(())
+    def worded(self, kind: Kind, turn: str = "user") -> Constraint:
+        return kind.constraint(kind.describe(self.lot("wording", kind.id, turn), self.language, self._split))
 
-    def worded(self, kind: Kind) -> Constraint:
-        return kind.constraint(kind.describe(self.rng, self.language, self._split))
+
+def _derivations(kind: type[Kind], hints: Hints) -> Iterator[Kind]:
+    if kind.derive.__func__ is Kind.derive.__func__:  # type: ignore[attr-defined]
+        return kind.derivations(hints)
+    own = kind.derive(hints.rng, meets=hints.meets, breaks=hints.breaks, prompt=hints.prompt, language=hints.language)
+    return iter([own] if own else [])
+
+
+def _request(prompt: Sequence[Message], responses: Sequence[str]) -> Request:
+    """The last turn's, unless an earlier turn or a response shows that the talk is of code, data or translation."""
+    request = request_of(prompt[-1].content)
+    if request.task in _VERBATIM_TASKS:
+        return request
+    if any("```" in text for text in (*responses, text_of(prompt, "assistant"))):
+        return Request(Task.CODE, 0, 0)
+    earlier = (request_of(turn.content) for turn in prompt[:-1] if turn.role == "user")
+    return next((other for other in earlier if other.task in _VERBATIM_TASKS), request)
 
 
 def with_constraints(prompt: Sequence[Message], constraints: Sequence[Constraint], turn: int = -1) -> list[Message]:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from pairsmith.constraints import load_kinds, select_kinds
+from pairsmith.constraints import select_kinds
 from pairsmith.constraints.catalog import run_user_file
 from pairsmith.errors import UsageError
 from pairsmith.pipeline.recipe import Recipe
@@ -14,7 +14,6 @@ BUILT_IN = ("trace", "iopo", "mapl", "hair", "hipo")
 
 def find_recipe(name: str | Path | Recipe, settings: BuildSettings) -> Recipe:
     """A user's file defines `recipe`: a `Recipe`, or a function from the settings to one."""
-    load_kinds(settings.kinds.files)
     if isinstance(name, Recipe):
         return name
     if name in BUILT_IN:

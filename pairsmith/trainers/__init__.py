@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from pairsmith.constraints.catalog import kinds_for_one_run
 from pairsmith.errors import UsageError, require_extra
 from pairsmith.trainers.job import Job
 
@@ -51,7 +52,8 @@ def train(
     job = Job.create(method, config, {"data": data, "model": model, "out": out, **options})
     if method not in _JUDGED and (job.judge or job.judge_base_url or job.budget is not None):
         raise UsageError(f"`train {method}` calls no judge, so it takes no --judge, --judge-base-url or --budget.")
-    import_module(_module(_METHODS[method])).run(job)
+    with kinds_for_one_run():
+        import_module(_module(_METHODS[method])).run(job)
     return job.out
 
 

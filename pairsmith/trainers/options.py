@@ -99,7 +99,7 @@ def configure(job: Job, config_class: type[Config], **defaults: Any) -> tuple[Co
 def _keep_quantised_layers_trainable() -> None:
     """On a CPU with AVX512-BF16, bitsandbytes repacks a 4-bit layer for inference at its first evaluation.
 
-    It stays so when training goes on, though that kernel has no gradient, and it refuses widths that 64 does not divide.
+    It stays so when training goes on, though that kernel has no gradient and needs widths that 64 divides.
     """
     import bitsandbytes
 

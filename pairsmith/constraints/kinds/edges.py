@@ -1,30 +1,54 @@
 """How the response opens and closes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 from pydantic import Field
 
 from pairsmith.constraints.kind import SOME, Hints, Kind, Span
-from pairsmith.constraints.text import HAN, keywords, language_of, lines, sentences, tokens
+from pairsmith.constraints.phrases import has_sign_off, opens_with_courtesy
+from pairsmith.constraints.protected import is_plain_prose
+from pairsmith.constraints.tasks import EXPLAINING, PROSE, WRITING, Task
+from pairsmith.constraints.text import HAN, excerpt, lines, outside_code, straight, tokens
 
 _OPENINGS = {
-    "en": ("In short:", "Here is my answer:", "Good question.", "Happy to help."),
-    "zh": ("简而言之：", "我的回答如下：", "好问题。", "很高兴为你解答。"),
+    "en": ("Here is my answer:", "Good question.", "Happy to help."),
+    "zh": ("我的回答如下：", "好问题。", "很高兴为你解答。"),
 }
 _ENDINGS = {
-    "en": ("I hope this helps.", "Let me know if you need more.", "That is the full picture.", "Thanks for asking."),
+    "en": (
+        "I hope this helps.",
+        "Let me know if you need more.",
+        "Feel free to ask for details.",
+        "Thanks for asking.",
+    ),
     "zh": ("希望对你有帮助。", "如有疑问请告诉我。", "以上就是全部内容。", "感谢你的提问。"),
 }
-_PLAIN_SENTENCE = re.compile(r"[A-Z][A-Za-z ,']{8,45}[.!?]|[\u3400-\u9fff，]{4,16}[。！？]")
-_OPENING = re.compile(r"[A-Z][a-z]{2,}(?=[ ,.!:])|[\u3400-\u9fff]{2,6}(?=[，。！：])")
-_TITLE = re.compile(r"<<[^\n]+>>")
+_SUMS_UP = re.compile(r"(?i)short|brief|summary|tl;?dr|nutshell|简")
+_HEADING_LINE = re.compile(r"#{1,3} +([^#*`<>]{3,70})|\*\*([^*`<>]{3,70}[^*`<>:：.])\*\*|Title: +([^*`<>]{3,70})")
+
+
+def _titles(text: str) -> Iterator[str]:
+    """What IFEval takes for a title: from a line's first << to its last >>."""
+    for line in text.split("\n"):
+        start, end = line.find("<<"), line.rfind(">>")
+        if 0 <= start < end - 2:
+            yield line[start : end + 2].lstrip("<").rstrip(">").strip()
+
+
+def _start_of(text: str) -> str:
+    return f"starts with {excerpt(text.lstrip())}"
+
+
+def _end_of(text: str) -> str:
+    last = " ".join(text.rstrip()[-40:].split())
+    return f'ends with "{last}"'
 
 
 class StartPhrase(Kind):
     id = "startend:start_phrase"
-    weight = 1.5
+    weight, tasks = 0.1, EXPLAINING | {Task.READING}
     dimension, topics = "template", ("start",)
     wordings = {
         "en": (
@@ -38,16 +62,23 @@ class StartPhrase(Kind):
     phrase: str = Field(min_length=1)
 
     def check(self, text: str) -> bool:
-        return text.lstrip().lower().startswith(self.opening())
+        return straight(text.lstrip().lower()).startswith(straight(self.opening()))
+
+    def why(self, text: str) -> str:
+        return _start_of(text)
 
     def is_clear(self, text: str) -> bool:
         wanted = tokens(self.phrase)
         return (tokens(text)[: len(wanted)] == wanted) == self.check(text)
 
     def edit(self, text: str) -> str | None:
-        if self.phrase[-1].isalnum():  # A bare word cannot be put before a finished sentence.
+        is_unfinished = self.phrase[-1] not in ".!?:。！？："  # It cannot be put before a finished sentence.
+        is_no_summary = _SUMS_UP.search(self.phrase) and len(tokens(text)) > 40
+        if is_unfinished or is_no_summary or opens_with_courtesy(text) or not text[:1].isalpha():
             return None
-        gap = "\n\n" if not text[:1].isalpha() else "" if HAN.match(self.phrase) else " "
+        if self.phrase.endswith((":", "：")) and text.partition("\n")[0].rstrip().endswith((":", "：")):
+            return None
+        gap = "\n\n" if not is_plain_prose(text.partition("\n")[0]) else "" if HAN.match(self.phrase) else " "
         return self.phrase + gap + text
 
     def opening(self) -> str:
@@ -58,13 +89,23 @@ class StartPhrase(Kind):
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        own = [match[0] for text in hints.responses if (match := _OPENING.match(text.lstrip()))]
-        return (cls(phrase=phrase) for phrase in hints.shuffled(own) + hints.shuffled(_OPENINGS[hints.language]))
+        return (cls(phrase=phrase) for phrase in _stock(_OPENINGS, hints))
+
+
+def _stock(phrases: Mapping[str, tuple[str, ...]], hints: Hints) -> list[str]:
+    """Those that speak of a question are for prompts that ask one."""
+    is_question = not hints.prompt or "?" in hints.prompt or "？" in hints.prompt
+    fitting = [
+        phrase
+        for phrase in phrases[hints.language]
+        if is_question or not re.search("question|asking|问题|提问", phrase)
+    ]
+    return hints.shuffled(fitting)
 
 
 class EndPhrase(Kind):
     id = "startend:end_checker"
-    weight = 1.5
+    weight, tasks = 0.25, EXPLAINING
     dimension, topics, ifeval = "template", ("end",), True
     wordings = {
         "en": (
@@ -84,12 +125,18 @@ class EndPhrase(Kind):
     def check(self, text: str) -> bool:
         return text.strip().strip('"').lower().endswith(self.ending())
 
+    def why(self, text: str) -> str:
+        return _end_of(text)
+
     def is_clear(self, text: str) -> bool:
         wanted = tokens(self.end_phrase)
         stray_quote = text.rstrip().endswith('"') and not text.lstrip().startswith('"')
         return not stray_quote if self.check(text) else tokens(text)[-len(wanted) :] != wanted
 
-    def edit(self, text: str) -> str:
+    def edit(self, text: str) -> str | None:
+        is_finished = text.endswith((".", "!", "。", "！")) and text.count("```") % 2 == 0
+        if not is_finished or has_sign_off(text) or self.ending() in text.lower():
+            return None
         return f"{text}\n\n{self.end_phrase}"
 
     def ending(self) -> str:
@@ -100,14 +147,12 @@ class EndPhrase(Kind):
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        last = [parts[-1] for text in hints.responses if len(parts := sentences(text)) > 2]
-        own = [sentence for sentence in last if _PLAIN_SENTENCE.fullmatch(sentence)]
-        return (cls(end_phrase=phrase) for phrase in hints.shuffled(own) + hints.shuffled(_ENDINGS[hints.language]))
+        return (cls(end_phrase=phrase) for phrase in _stock(_ENDINGS, hints))
 
 
 class EndQuestion(Kind):
     id = "startend:end_question"
-    weight = 0.5
+    weight, tasks = 0.3, EXPLAINING
     dimension, topics = "linguistic", ("end", "marks")
     wordings = {
         "en": (
@@ -121,6 +166,9 @@ class EndQuestion(Kind):
     def check(self, text: str) -> bool:
         return text.rstrip().endswith(("?", "？"))
 
+    def why(self, text: str) -> str:
+        return _end_of(text)
+
     def is_clear(self, text: str) -> bool:
         return bool(re.search(r"[?？]\W*$|[吗呢]\W*$", text[-40:])) == self.check(text)
 
@@ -130,6 +178,7 @@ class EndQuestion(Kind):
 
 class Quotation(Kind):
     id = "startend:quotation"
+    weight, tasks = 0.02, PROSE
     dimension, topics, languages, ifeval = "template", ("start", "end"), ("en",), True
     wordings = {
         "en": (
@@ -151,8 +200,11 @@ class Quotation(Kind):
     def is_clear(self, text: str) -> bool:
         return not text.lstrip().startswith("“") and (not self.check(text) or text.count('"') == 2)
 
-    def edit(self, text: str) -> str:
-        return '"' + text.strip('"').replace('"', "'") + '"'
+    def why(self, text: str) -> str:
+        return "is in quotation marks" if self.check(text) else "is not in quotation marks"
+
+    def edit(self, text: str) -> str | None:
+        return f'"{text}"' if is_plain_prose(text) and not re.search('["“”]', text) else None
 
     def opening(self) -> str:
         return '"'
@@ -160,7 +212,7 @@ class Quotation(Kind):
 
 class Title(Kind):
     id = "detectable_format:title"
-    weight = 1.5
+    weight, tasks = 0.1, WRITING
     dimension, topics, ifeval = "hierarchy", ("title", "start"), True
     wordings = {
         "en": (
@@ -176,22 +228,27 @@ class Title(Kind):
     }
 
     def check(self, text: str) -> bool:
-        return any(title.lstrip("<").rstrip(">").strip() for title in _TITLE.findall(text))
+        return any(_titles(text))
+
+    def why(self, text: str) -> str:
+        title = next(filter(None, _titles(text)), None)
+        return f"has the title {excerpt(title)}" if title else "has no title between << and >>"
 
     def is_clear(self, text: str) -> bool:
+        alone = (line.strip(" #*") for line in lines(outside_code(text)))
         real = any(
-            _TITLE.fullmatch(line.strip(" #*")) and tokens(line) not in (["title"], ["标题"]) for line in lines(text)
+            line[:2] == "<<" and line[-2:] == ">>" and tokens(line) not in ([], ["title"], ["标题"]) for line in alone
         )
         return real == self.check(text)
 
     def edit(self, text: str) -> str | None:
+        """Only a title that the response already has is marked: one that heads it all, not its first section."""
         first, _, rest = text.partition("\n")
-        if rest.strip() and len(first) < 60 and first.startswith(("# ", "**")):
-            return f"<<{first.strip('#*: ')}>>\n{rest}"
-        topic = next(iter(keywords(text)), None)
-        if topic is None:
+        heading = _HEADING_LINE.fullmatch(first.strip())
+        mark = first.partition(" ")[0] + " " if first.startswith("#") else first[:2]
+        if not heading or not rest.strip() or any(line.startswith(mark) for line in lines(rest)):
             return None
-        return f"<<关于{topic}>>\n\n{text}" if language_of(text) == "zh" else f"<<On {topic.capitalize()}>>\n\n{text}"
+        return f"<<{next(filter(None, heading.groups())).strip()}>>\n{rest}"
 
     def literals(self) -> tuple[str, ...]:
         return "<<", ">>"
@@ -199,6 +256,7 @@ class Title(Kind):
 
 class Postscript(Kind):
     id = "detectable_content:postscript"
+    weight, tasks, cue = 0.8, WRITING, re.compile(r"(?i)\b(?:letter|e-?mail|invitation|newsletter)\b|封信|邮件|邀请")
     dimension, topics, ifeval = "template", ("end",), True
     wordings = {
         "en": (
@@ -220,22 +278,13 @@ class Postscript(Kind):
     def check(self, text: str) -> bool:
         return bool(re.search(self._pattern(), text.lower()))
 
-    def is_clear(self, text: str) -> bool:
-        return self.check(text) == bool(
-            re.search(rf"\w.*\n\W*{self._pattern()}\W*\w[^\n]*\W*\Z", text[-600:].lower(), re.S)
-        )
+    def why(self, text: str) -> str:
+        return f"has {'' if self.check(text) else 'no '}{excerpt(self.postscript_marker)}"
 
-    def edit(self, text: str) -> str | None:
-        """The last sentence of a closing paragraph becomes the postscript."""
-        parts = sentences(text)
-        if (
-            len(parts) < 3
-            or not parts[-1][0].isalpha()
-            or not lines(text)[-1][0].isalpha()
-            or not text.endswith(parts[-1])
-        ):
-            return None
-        return f"{text.removesuffix(parts[-1]).rstrip()}\n\n{self.postscript_marker} {parts[-1]}"
+    def is_clear(self, text: str) -> bool:
+        *body, last = lines(text) or [""]
+        stands_last = bool(body and re.match(rf"\W{{0,4}}{self._pattern()}\W{{0,4}}\w", last.strip().lower()))
+        return self.check(text) == stands_last
 
     def literals(self) -> tuple[str, ...]:
         return () if "." in self.postscript_marker else (self.postscript_marker,)
@@ -247,6 +296,7 @@ class Postscript(Kind):
 
 class RepeatPrompt(Kind):
     id = "combination:repeat_prompt"
+    weight, tasks = 0.02, EXPLAINING | {Task.FACT}
     dimension, ifeval = "template", True
     topics = ("start", "commas", "marks", "numbers", "person", "forbidden words", "keywords", "language")
     wordings = {
@@ -266,11 +316,14 @@ class RepeatPrompt(Kind):
     def check(self, text: str) -> bool:
         return text.strip().lower().startswith(self.opening())
 
-    def is_clear(self, text: str) -> bool:
-        return self.check(text) == (self.opening() in text.lower())
+    def why(self, text: str) -> str:
+        return _start_of(text)
 
-    def edit(self, text: str) -> str:
-        return f"{self.prompt_to_repeat}\n\n{text}"
+    def is_clear(self, text: str) -> bool:
+        return self.check(text) == (straight(self.opening()) in straight(text.lower()))
+
+    def edit(self, text: str) -> str | None:
+        return f"{self.prompt_to_repeat}\n\n{text}" if self.is_clear(text) else None
 
     def opening(self) -> str:
         return self.prompt_to_repeat.strip().lower()

@@ -9,21 +9,35 @@ from pydantic import Field
 
 from pairsmith.constraints.kind import SOME, Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded, Forbids, Relation
-from pairsmith.constraints.text import keywords, occurrences
+from pairsmith.constraints.tasks import EXPLAINING, PROSE, WRITING, Task
+from pairsmith.constraints.text import excerpt, occurrences, straight, subjects_of
 from pairsmith.schemas.base import Language
 
 Word = Annotated[str, Field(min_length=1)]
 
 _FILLERS = {
-    "en": ("very", "also", "important", "however", "really", "just", "various", "many", "such"),
+    "en": (
+        "very",
+        "really",
+        "just",
+        "basically",
+        "actually",
+        "simply",
+        "however",
+        "additionally",
+        "overall",
+        "crucial",
+    ),
     "zh": ("非常", "可以", "但是", "因此", "重要", "首先", "一些", "可能"),
 }
 
 
 def _wanted(hints: Hints) -> list[str]:
-    """Words to ask for: the responses' own, then the prompt's."""
-    own = hints.shuffled([word for text in hints.responses for word in keywords(text)[:6]])
-    return list(dict.fromkeys(own + hints.shuffled(keywords(hints.prompt)[:4])))
+    """Words to ask for: the prompt's subjects, then what a response keeps coming back to."""
+    own = [
+        word for text in hints.responses for word in subjects_of(text)[:4] if occurrences(word, text, whole=True) > 1
+    ]
+    return list(dict.fromkeys(hints.shuffled(subjects_of(hints.prompt)[:4]) + own))
 
 
 def _groups(words: list[str], hints: Hints) -> Iterator[tuple[str, ...]]:
@@ -34,12 +48,17 @@ def _groups(words: list[str], hints: Hints) -> Iterator[tuple[str, ...]]:
 
 def _is_clearly_in_or_out(word: str, text: str) -> bool:
     """Not so if it occurs only inside another word, or only in another form ("cat" for "cats")."""
-    return bool(occurrences(word, text, whole=True)) or not occurrences(word.removesuffix("s"), text, whole=False)
+    stem = straight(word).removesuffix("s")
+    return bool(occurrences(word, text, whole=True)) or not occurrences(stem, straight(text), whole=False)
+
+
+def _listed(words: Iterable[str]) -> str:
+    return ", ".join(map(excerpt, words))
 
 
 class Keywords(Kind):
     id = "keywords:existence"
-    weight = 0.7
+    weight, tasks = 0.2, PROSE
     dimension, topics, ifeval = "inclusion", ("keywords",), True
     wordings = {
         "en": (
@@ -60,6 +79,10 @@ class Keywords(Kind):
     def check(self, text: str) -> bool:
         return all(occurrences(word, text, whole=False) for word in self.keywords)
 
+    def why(self, text: str) -> str:
+        missing = [word for word in self.keywords if not occurrences(word, text, whole=False)]
+        return f"lacks {_listed(missing)}" if missing else f"has {_listed(self.keywords)}"
+
     def is_clear(self, text: str) -> bool:
         return all(_is_clearly_in_or_out(word, text) for word in self.keywords)
 
@@ -79,7 +102,7 @@ class Keywords(Kind):
 
 class ForbiddenWords(Kind):
     id = "keywords:forbidden_words"
-    weight = 0.7
+    weight, tasks = 0.3, PROSE
     dimension, topics, prohibits, ifeval = "exclusion", ("forbidden words",), True, True
     languages: ClassVar[tuple[Language, ...]] = ("en",)
     wordings = {
@@ -101,6 +124,10 @@ class ForbiddenWords(Kind):
     def check(self, text: str) -> bool:
         return not any(occurrences(word, text, whole=True) for word in self.forbidden_words)
 
+    def why(self, text: str) -> str:
+        used = [word for word in self.forbidden_words if occurrences(word, text, whole=True)]
+        return f"has {_listed(used)}" if used else "has none"
+
     def is_clear(self, text: str) -> bool:
         return all(_is_clearly_in_or_out(word, text) for word in self.forbidden_words)
 
@@ -109,10 +136,8 @@ class ForbiddenWords(Kind):
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        words = (_wanted(hints) if hints.responses else []) + hints.shuffled(_FILLERS[hints.language])
-        prompt = hints.prompt.lower()
-        # Ruling out a name, or one of the prompt's own words, would work against the task.
-        free = [word for word in words if word == word.lower() and word.removesuffix("s") not in prompt]
+        # People rule out filler. Ruling out a word of the subject, or of the prompt, would work against the task.
+        free = [word for word in hints.shuffled(_FILLERS[hints.language]) if word not in hints.prompt.lower()]
         return (cls(forbidden_words=group) for group in _groups(free, hints))
 
 
@@ -123,7 +148,7 @@ class ChineseForbiddenWords(ForbiddenWords):
 
 class KeywordFrequency(Bounded):
     id = "keywords:frequency"
-    weight = 0.5
+    weight, tasks = 0.02, WRITING
     dimension, topics, ifeval = "inclusion", ("keywords",), True
     steps = (2, 3, 4, 5, 6)
     wordings = {
@@ -145,10 +170,12 @@ class KeywordFrequency(Bounded):
     def count(self, text: str) -> int:
         return occurrences(self.keyword.strip(), text, whole=False)
 
+    def why(self, text: str) -> str:
+        return f"{self.count(text)} of {excerpt(self.keyword)}"
+
     def other_counts(self, text: str) -> Iterable[int]:
-        return occurrences(self.keyword, text, whole=True), occurrences(
-            self.keyword.removesuffix("s"), text, whole=False
-        )
+        stem = straight(self.keyword).removesuffix("s")
+        return occurrences(self.keyword, text, whole=True), occurrences(stem, straight(text), whole=False)
 
     def literals(self) -> tuple[str, ...]:
         return (self.keyword,) if self.span()[0] else ()
@@ -163,7 +190,7 @@ class KeywordFrequency(Bounded):
 
 class KeywordOrder(Kind):
     id = "keywords:order"
-    weight = 0.3
+    weight, tasks = 0.005, WRITING
     dimension, topics = "inclusion", ("keywords",)
     wordings = {
         "en": (
@@ -182,6 +209,11 @@ class KeywordOrder(Kind):
 
     def check(self, text: str) -> bool:
         return 0 <= text.lower().find(self.first.lower()) < text.lower().find(self.second.lower())
+
+    def why(self, text: str) -> str:
+        if missing := [word for word in self.literals() if word.lower() not in text.lower()]:
+            return f"lacks {_listed(missing)}"
+        return f"{excerpt(self.first if self.check(text) else self.second)} comes first"
 
     def is_clear(self, text: str) -> bool:
         return all(
@@ -205,7 +237,7 @@ class KeywordOrder(Kind):
 
 class LetterFrequency(Bounded):
     id = "keywords:letter_frequency"
-    weight = 0.1
+    weight, tasks = 0.002, WRITING
     dimension, topics, languages, ifeval = "text_pattern", ("letters",), ("en",), True
     steps, typical = (2, 3, 4, 5, 6, 8, 10), (3, 4, 5)
     wordings = {
@@ -227,6 +259,9 @@ class LetterFrequency(Bounded):
     def count(self, text: str) -> int:
         return text.lower().count(self.letter.lower())
 
+    def why(self, text: str) -> str:
+        return f'{self.count(text)} of "{self.letter}"'
+
     def limits(self) -> dict[str, Span]:
         return {f"word {self.letter.lower()}": self.span()}
 
@@ -237,6 +272,7 @@ class LetterFrequency(Bounded):
 
 class NoDigits(Forbids):
     id = "content:no_digits"
+    weight, tasks = 0.02, frozenset({Task.OPEN})
     dimension, topics, quantities = "exclusion", ("numbers",), ("digits", "numbered items", "citations")
     pattern = re.compile(r"\d")
     wordings = {
@@ -251,10 +287,11 @@ class NoDigits(Forbids):
 
 class NoContactDetails(Forbids):
     id = "content:no_contact_details"
+    weight, tasks = 0.1, EXPLAINING | {Task.READING}
     dimension, topics = "privacy", ("links",)
-    pattern = re.compile(r"https?://\w|www\.\w|\w@\w+\.[a-z]{2}|\b\d{3}[-.]\d{3}[-.]\d{4}\b")
+    pattern = re.compile(r"https?://\w|www\.\w|\w@\w++\.[a-z]{2}|\b\d{3}[-.]\d{3}[-.]\d{4}\b")
     lookalike = re.compile(
-        r"https?://|www\.|\w@\w|\w\.(?:com|org|net|gov|edu|io|cn)\b|\d[\d ().-]{8,}\d|\b\d{3}-\d{4}\b"
+        r"https?://|www\.|\w@\w|\w\.(?:com|org|net|gov|edu|io|cn)\b|\d[\d ().-]{8,20}\d|\b\d{3}-\d{4}\b"
     )
     wordings = {
         "en": (

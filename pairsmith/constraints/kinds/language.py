@@ -8,7 +8,8 @@ from pydantic import Field
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded, Forbids, Relation, Requires
-from pairsmith.constraints.text import detect_language, keywords, plain_language, tokens
+from pairsmith.constraints.tasks import EXPLAINING, PROSE, Task
+from pairsmith.constraints.text import COMMON, detect_language, plain_language, tokens
 from pairsmith.schemas.base import Language
 
 _NAMES = {
@@ -23,7 +24,8 @@ _NAMES = {
         th Thai 泰语, uk Ukrainian 乌克兰语, ur Urdu 乌尔都语, vi Vietnamese 越南语""".split(","),  # noqa: SIM905
     )
 }
-_CODE = re.compile(r"```|[{};]\s*\n|https?://")
+_CODE = re.compile(r"```|[{};][^\S\n]*\n|https?://")
+_NUMBERED = ("type", "phase", "stage", "class", "part", "chapter", "act", "volume", "level", "grade", "group", "war")
 
 
 def _is_in(code: str, text: str) -> bool:
@@ -41,6 +43,7 @@ def _only(code: str) -> dict[str, Span]:
 
 class ResponseLanguage(Kind):
     id = "language:response_language"
+    weight, tasks = 0.15, EXPLAINING | {Task.READING, Task.FACT}
     dimension, topics, ifeval = "multilingual", ("language",), True
     wordings = {
         "en": (
@@ -56,6 +59,16 @@ class ResponseLanguage(Kind):
     def check(self, text: str) -> bool:
         return _is_in(self.language, text)
 
+    def why(self, text: str) -> str:
+        code = detect_language(text)
+        return f"is in {_NAMES.get(code, (code,))[0]}" if code else "is in no language"
+
+    def clashes(self, other: Kind) -> bool:
+        """Words to use or avoid are in the prompt's language, and some checks are for English alone."""
+        is_about_words = bool(other.literals()) or not {"forbidden words", "person"}.isdisjoint(other.topics)
+        is_unspaced = self.language == "zh" and "zh" not in other.languages
+        return self.language != "en" and (is_about_words or is_unspaced or other.id.startswith("style:"))
+
     def is_clear(self, text: str) -> bool:
         is_prose = len(tokens(text[:400])) >= 12 and not _CODE.search(text)
         return is_prose and len({detect_language(part) for part in _ends(text)}) == 1
@@ -70,11 +83,14 @@ class ResponseLanguage(Kind):
     def candidates(cls, hints: Hints) -> Iterator[Self]:
         if not all(plain_language(part) for text in hints.responses for part in _ends(text)):
             return iter(())
-        return (cls(language=code) for code in dict.fromkeys([hints.language, *hints.shuffled(list(_NAMES)[:5])]))
+        # Few ask for the language that they are writing in, so it comes last.
+        others = [code for code in list(_NAMES)[:5] if code != hints.language]
+        return (cls(language=code) for code in [*hints.shuffled(others), hints.language])
 
 
 class _OneCase(Kind):
     dimension, topics, languages, ifeval = "text_pattern", ("case", "language"), ("en",), True
+    tasks = PROSE
     is_cased: ClassVar[Any]  # Methods of `str`.
     recased: ClassVar[Any]
 
@@ -84,8 +100,17 @@ class _OneCase(Kind):
     def is_clear(self, text: str) -> bool:
         return self.check(text) == type(self).is_cased(text)
 
+    def why(self, text: str) -> str:
+        wrong = sum(char != type(self).recased(char) for char in text)
+        return f"{wrong} letters in the other case" if wrong or self.check(text) else "is not English"
+
     def edit(self, text: str) -> str | None:
-        return None if _CODE.search(text) else type(self).recased(text)
+        return None if _CODE.search(text) or "`" in text else type(self).recased(text)
+
+    def clashes(self, other: Kind) -> bool:
+        """A phrase that is given in one case cannot be written as it stands in the other."""
+        marker = getattr(other, "postscript_marker", "")
+        return any(type(self).recased(phrase) != phrase for phrase in (*other.literals(), marker))
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
@@ -95,6 +120,7 @@ class _OneCase(Kind):
 
 class Lowercase(_OneCase):
     id = "change_case:english_lowercase"
+    weight = 0.06
     is_cased, recased = str.islower, str.lower
     wordings = {
         "en": (
@@ -112,6 +138,7 @@ class Lowercase(_OneCase):
 
 class Uppercase(_OneCase):
     id = "change_case:english_capital"
+    weight = 0.015
     is_cased, recased = str.isupper, str.upper
     wordings = {
         "en": (
@@ -129,7 +156,7 @@ class Uppercase(_OneCase):
 
 class CapitalWords(Bounded):
     id = "change_case:capital_word_frequency"
-    weight = 0.3
+    weight, tasks = 0.005, PROSE
     dimension, topics, languages, ifeval = "text_pattern", ("case",), ("en",), True
     quantity, steps, typical = "capital words", (1, 2, 3, 4, 5, 8, 10), (2, 3, 5)
     wordings = {
@@ -155,16 +182,10 @@ class CapitalWords(Bounded):
     def other_counts(self, text: str) -> Iterable[int]:
         return (len(re.findall(r"(?<![\w'-])[A-Z]{2,}(?![\w-])", text)),)  # Few would count "I" or "A".
 
-    def edit(self, text: str) -> str | None:
-        if self.relation != "at least" or _CODE.search(text):
-            return None
-        for word in keywords(text)[: self.number]:
-            text = re.sub(rf"\b{word}\b", word.upper(), text, count=1)
-        return text
-
 
 class NoFirstPerson(Forbids):
     id = "style:no_first_person"
+    weight, tasks = 0.5, EXPLAINING | {Task.READING}
     dimension, topics = "grammar", ("person",)
     pattern = re.compile(r"\b(?:I(?=['’]| [a-z])|[Mm]e|[Mm]y(?:self)?|[Ww]e|[Oo]urs?|us)\b|(?<![自忘])我")
     lookalike = re.compile(r"(?i)\b(?:i|me|my|myself|mine|we|ours?|ourselves|us|let['’]s)\b|[我咱]|本人")
@@ -177,10 +198,25 @@ class NoFirstPerson(Forbids):
         "zh": ("不要使用“我”“我们”这类第一人称代词。", "回答中不得出现第一人称代词。", "全文请避免用“我”或“我们”。"),
     }
 
+    def found(self, text: str) -> re.Match[str] | None:
+        return next((match for match in self.pattern.finditer(text) if not _is_numeral(match)), None)
+
+
+def _is_numeral(match: re.Match[str]) -> bool:
+    """Whether it is the "I" of "World War I", "Elizabeth I" or "type I"."""
+    before = (
+        re.search(r"(\w+) \Z", match.string[max(0, match.start() - 20) : match.start()]) if match[0] == "I" else None
+    )
+    if not before or match.string[match.end()] != " ":
+        return False
+    word = before[1].lower()
+    return word in _NUMBERED or (before[1].istitle() and word not in COMMON and not word.endswith(("ly", "day")))
+
 
 class SecondPerson(Requires):
     id = "style:second_person"
-    weight = 0.5
+    weight, tasks = 0.4, EXPLAINING
+    cue = re.compile(r"(?i)\b(?:i|my|how to|advice|tips?|should|suggest|recommend|ways?)\b|我|怎[么样]|如何|建议")
     dimension, topics = "linguistic", ("person",)
     pattern = re.compile(r"(?i)\byou(?:rs?|rself|rselves)?\b|(?<!迷)[你您]")
     wordings = {

@@ -8,8 +8,10 @@ from typing import Any, Self
 from pydantic import Field
 
 from pairsmith.constraints.kind import SOME, Hints, Kind, Span
+from pairsmith.constraints.protected import is_plain_prose
 from pairsmith.constraints.shapes import Counted, Exactly
-from pairsmith.constraints.text import lines, paragraphs, regrouped, tokens
+from pairsmith.constraints.tasks import EXPLAINING, WRITING, Task
+from pairsmith.constraints.text import excerpt, lines, paragraphs, tokens
 
 _WHOLE = ("layout", "length", "start", "end", "title")
 _VERDICTS = ("My answer is yes.", "My answer is no.", "My answer is maybe.")
@@ -23,7 +25,7 @@ def _parts(text: str, divider: str) -> list[str] | None:
 
 class DividedParagraphs(Exactly):
     id = "length_constraints:number_paragraphs"
-    weight = 0.5
+    weight, tasks = 0.02, WRITING
     dimension, topics, ifeval = "numerical", ("layout", "length", "emphasis"), True
     quantity, steps = "divided paragraphs", (2, 3, 4, 5)
     wordings = {
@@ -48,13 +50,12 @@ class DividedParagraphs(Exactly):
         return dividers + 1, len([part for part in paragraphs(text) if part.strip() != "***"]) if dividers else 1
 
     def edit(self, text: str) -> str | None:
-        parts = paragraphs(text) if len(paragraphs(text)) == self.number else regrouped(text, self.number)
-        return "\n\n***\n\n".join(parts) if parts else None
+        return "\n\n***\n\n".join(paragraphs(text)) if is_plain_prose(text) else None
 
 
 class ParagraphFirstWord(Kind):
     id = "length_constraints:nth_paragraph_first_word"
-    weight = 0.2
+    weight, tasks = 0.005, WRITING
     dimension, topics, languages, ifeval = "template", ("layout", "length", "start"), ("en",), True
     wordings = {
         "en": (
@@ -82,6 +83,13 @@ class ParagraphFirstWord(Kind):
         word = next(iter(parts[self.nth_paragraph - 1].split()), "").lstrip("'").lstrip('"')
         return re.split(r"""[.,?!'"]""", word)[0].lower() == self.first_word.lower()
 
+    def why(self, text: str) -> str:
+        parts = paragraphs(text)
+        nth = "".join(parts[self.nth_paragraph - 1 : self.nth_paragraph])
+        return f"{len(parts)} paragraphs" + (
+            f"; number {self.nth_paragraph} starts with {excerpt(nth, 20)}" if nth else ""
+        )
+
     def is_clear(self, text: str) -> bool:
         parts = lines(text)
         nth = parts[self.nth_paragraph - 1 : self.nth_paragraph]
@@ -108,9 +116,9 @@ class ParagraphFirstWord(Kind):
 
 class Sections(Counted):
     id = "detectable_format:multiple_sections"
-    weight = 0.3
+    weight, tasks = 0.05, EXPLAINING
     dimension, topics, ifeval = "hierarchy", ("layout", "length", "numbers", "case"), True
-    steps = (2, 3, 4, 5)
+    quantity, steps = "sections", (2, 3, 4, 5)
     wordings = {
         "en": (
             'Divide the answer into at least {number} sections, headed "{section_spliter} 1", '
@@ -131,7 +139,7 @@ class Sections(Counted):
         return len(re.findall(rf"{re.escape(self.section_spliter.strip())}\s?\d+", text))
 
     def other_counts(self, text: str) -> Iterable[int]:
-        return (len(set(re.findall(rf"(?im)^\W*{re.escape(self.section_spliter)}\s?(\d+)", text))),)
+        return (len(set(re.findall(rf"(?im)^[^\w\n]{{0,8}}{re.escape(self.section_spliter)}\s?(\d+)", text))),)
 
     def limits(self) -> dict[str, Span]:
         name = self.section_spliter
@@ -146,6 +154,7 @@ class Sections(Counted):
 
 class Json(Kind):
     id = "detectable_format:json_format"
+    weight, tasks = 0.12, frozenset({Task.OPEN, Task.READING, Task.FACT})
     dimension, ifeval = "output_format", True
     topics = (*_WHOLE, "emphasis", "commas", "marks", "brackets", "sentence length", "case")
     wordings = {
@@ -167,13 +176,16 @@ class Json(Kind):
     def is_clear(self, text: str) -> bool:
         return not self.check(text) or "{" in text or "[" in text  # A bare number is JSON only to a parser.
 
-    def edit(self, text: str) -> str | None:
-        return None if "{" in text or "`" in text else json.dumps({"answer": text}, ensure_ascii=False)
+    def why(self, text: str) -> str:
+        return "is JSON" if self.check(text) else "does not parse as JSON"
+
+    def clashes(self, other: Kind) -> bool:
+        return "end" in other.topics or "person" in other.topics
 
 
 class TwoResponses(Kind):
     id = "combination:two_responses"
-    weight = 0.2
+    weight, tasks, cue = 0.1, WRITING, re.compile(r"(?i)\b(?:write|draft|suggest|come up with|describe)\b|写|建议")
     dimension, topics, ifeval = "template", (*_WHOLE, "emphasis"), True
     wordings = {
         "en": (
@@ -192,6 +204,9 @@ class TwoResponses(Kind):
         parts = _parts(text, "******") or []
         return len(parts) == 2 and parts[0] != parts[1]
 
+    def why(self, text: str) -> str:
+        return f"{len(set(_parts(text, '******') or ()))} different answers between dividers"
+
     def is_clear(self, text: str) -> bool:
         return "*******" not in text and all(len(tokens(part)) > 2 for part in _parts(text, "******") or ())
 
@@ -201,6 +216,7 @@ class TwoResponses(Kind):
 
 class ConstrainedResponse(Kind):
     id = "detectable_format:constrained_response"
+    weight, tasks = 0.2, frozenset({Task.FACT, Task.OPEN})
     dimension, languages, ifeval = "template", ("en",), True
     topics = (*_WHOLE, "case", "person", "language")
     wordings = {
@@ -218,6 +234,9 @@ class ConstrainedResponse(Kind):
 
     def check(self, text: str) -> bool:
         return any(verdict in text for verdict in _VERDICTS)
+
+    def why(self, text: str) -> str:
+        return next((f"has {excerpt(verdict)}" for verdict in _VERDICTS if verdict in text), "has none of the three")
 
     def is_clear(self, text: str) -> bool:
         return text.lower().count("my answer is") == self.check(text)

@@ -7,16 +7,21 @@ from typing import ClassVar, Self
 from pydantic import Field
 
 from pairsmith.constraints.kind import Hints, Kind, Span
+from pairsmith.constraints.phrases import has_sign_off, opens_with_courtesy
+from pairsmith.constraints.protected import is_plain_prose
 from pairsmith.constraints.shapes import Bounded
-from pairsmith.constraints.text import HAN, cached, lines, paragraphs, regrouped, sentences, word_counts
+from pairsmith.constraints.tasks import OF_ANY_LENGTH, PROSE, WRITING, Request, Task
+from pairsmith.constraints.text import HAN, cached, language_of, lines, paragraphs, sentences, tokens, word_counts
 from pairsmith.schemas.base import Language
 
 _ROUND = (20, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300, 350, 400, 500, 600, 800, 1000)
 _FEW = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30)
-_STOP = re.compile(r"""[.!?]["')\]]*(?:\s+|$)|[^.!?\s]\s*\Z""")
+_STOP = re.compile(r"""[.!?]["')\]]*+(?:\s+|$)|[^.!?\s]\s*+\Z""")
 _ABBREVIATION = re.compile(
     r"\b(?:Mrs?|Ms|Dr|Prof|St|Jr|Sr|Inc|Corp|Co|Ltd|vs|[ap]\.m|U\.[SK]|[A-Z](?=\. [A-Z]))\.(?= )"
+    r"|\b(?:approx|est|ca|cf|fig|vol|no|pp?|e\.g|i\.e|etc|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\.(?= [a-z\d])"
 )
+_DOUBTFUL_STOP = re.compile(r"(?<=[A-Za-z])\.(?= [a-z\d])")  # After an abbreviation that no list has, perhaps.
 
 
 @cached
@@ -27,7 +32,7 @@ def _full_stops(text: str) -> int:
 
 class Words(Bounded):
     id = "length_constraints:number_words"
-    weight = 1.5
+    weight, tasks = 2.5, OF_ANY_LENGTH
     dimension, topics, languages, ifeval = "numerical", ("length",), ("en",), True
     quantity, steps, typical = "words", _ROUND, (50, 60, 80, 100, 150, 200)
     wordings = {
@@ -54,6 +59,7 @@ class Words(Bounded):
 
 class WordRange(Kind):
     id = "length:word_range"
+    weight, tasks = 1.2, PROSE
     dimension, topics, languages = "numerical", ("length",), ("en",)
     wordings = {
         "en": (
@@ -74,6 +80,9 @@ class WordRange(Kind):
     def check(self, text: str) -> bool:
         return self.fewest <= word_counts(text)[0] <= self.most
 
+    def why(self, text: str) -> str:
+        return f"{word_counts(text)[0]} words"
+
     def is_clear(self, text: str) -> bool:
         return (self.fewest <= word_counts(text)[1] <= self.most) == self.check(text)
 
@@ -89,6 +98,7 @@ class WordRange(Kind):
 
 class Sentences(Bounded):
     id = "length_constraints:number_sentences"
+    weight, tasks = 1.5, OF_ANY_LENGTH
     dimension, topics, ifeval = "numerical", ("length",), True
     languages: ClassVar[tuple[Language, ...]] = ("en",)
     quantity, steps, typical = "sentences", _FEW, (3, 4, 5, 6, 8)
@@ -111,7 +121,11 @@ class Sentences(Bounded):
         return _full_stops(text)
 
     def other_counts(self, text: str) -> Iterable[int]:
-        return (len(sentences(text)),)
+        count = len(sentences(text))
+        return count, count - (0 if text.islower() else len(_DOUBTFUL_STOP.findall(_ABBREVIATION.sub("x", text))))
+
+    def fits(self, request: Request) -> bool:
+        return self.number <= 12 and super().fits(request)  # Beyond that, people count words.
 
     def is_clear(self, text: str) -> bool:
         return "```" not in text and super().is_clear(text)
@@ -130,6 +144,7 @@ class ChineseSentences(Sentences):
 
 class ChineseCharacters(Bounded):
     id = "zh:characters"
+    weight, tasks = 2.5, OF_ANY_LENGTH
     dimension, topics, languages = "numerical", ("length",), ("zh",)
     quantity, steps, typical = "characters", _ROUND, (80, 100, 150, 200, 300)
     wordings = {
@@ -155,6 +170,7 @@ class ChineseCharacters(Bounded):
 
 class Paragraphs(Bounded):
     id = "length:paragraphs"
+    tasks = WRITING
     dimension, topics = "numerical", ("length", "layout")
     quantity, steps, typical = "paragraphs", (2, 3, 4, 5, 6, 8), (2, 3, 4)
     wordings = {
@@ -180,13 +196,85 @@ class Paragraphs(Bounded):
         return len(lines(text)), len(prose)
 
     def edit(self, text: str) -> str | None:
-        parts = regrouped(text, self.number if self.relation == "at least" else self.number - 1)
-        return "\n\n".join(parts) if parts else None
+        """Short prose is joined. Where to part a text takes a reader, so that is left to the model."""
+        return _joined(text) if self.relation == "less than" else None
+
+
+def _joined(text: str) -> str | None:
+    is_letter = opens_with_courtesy(text) or has_sign_off(text)
+    if not is_plain_prose(text) or len(tokens(text)) > 160 or is_letter or '"' in text:
+        return None
+    return ("" if language_of(text) == "zh" else " ").join(part.strip() for part in paragraphs(text))
+
+
+class OneParagraph(Kind):
+    id = "length:one_paragraph"
+    tasks = frozenset({Task.OPEN, Task.READING, Task.FACT})
+    dimension, topics = "numerical", ("length", "layout")
+    wordings = {
+        "en": (
+            "Answer in a single paragraph.",
+            "Keep it to one paragraph.",
+            "Write just one paragraph, with no line breaks.",
+            "One paragraph is all I want.",
+        ),
+        "zh": ("请只用一段话回答。", "回答写成一个自然段，不要换行。", "全文只写一段。"),
+    }
+
+    def check(self, text: str) -> bool:
+        return len(lines(text)) == 1
+
+    def why(self, text: str) -> str:
+        return "one paragraph" if self.check(text) else f"{len(lines(text))} paragraphs or separate lines"
+
+    def is_clear(self, text: str) -> bool:
+        return self.check(text) or len(paragraphs(text)) != 1  # One block of several lines may be taken for either.
+
+    def edit(self, text: str) -> str | None:
+        return _joined(text)
+
+    def limits(self) -> dict[str, Span]:
+        return {"paragraphs": (0, 1), "lines": (0, 1), "bullets": (0, 1), "numbered items": (0, 1), "tables": (0, 0)}
+
+    def fits(self, request: Request) -> bool:
+        return True
+
+
+class Characters(Kind):
+    id = "length:characters"
+    weight, tasks = 0.3, OF_ANY_LENGTH
+    dimension, topics, languages = "numerical", ("length",), ("en",)
+    wordings = {
+        "en": (
+            "Keep it within {most} characters.",
+            "Your reply must fit in {most} characters, spaces included.",
+            "I have room for only {most} characters.",
+        ),
+        "zh": ("回答不得超过{most}个字符。", "连空格在内，请控制在{most}个字符以内。", "最多只能写{most}个字符。"),
+    }
+    most: int
+
+    def check(self, text: str) -> bool:
+        return len(text.strip()) <= self.most
+
+    def why(self, text: str) -> str:
+        return f"{len(text.strip())} characters"
+
+    def is_clear(self, text: str) -> bool:
+        return (len("".join(text.split())) <= self.most) == self.check(text)
+
+    def limits(self) -> dict[str, Span]:
+        return {"all characters": (0, self.most)}
+
+    @classmethod
+    def candidates(cls, hints: Hints) -> Iterator[Self]:
+        usual = (280, 300, 500, 1000)
+        return (cls(most=most) for most in ((160, *usual, 1500, 2000) if hints.responses else hints.shuffled(usual)))
 
 
 class Lines(Bounded):
     id = "length:lines"
-    weight = 0.3
+    weight, tasks = 0.02, WRITING
     dimension, topics = "numerical", ("length", "layout")
     quantity, steps, typical = "lines", _FEW[1:], (3, 4, 5, 8)
     wordings = {
@@ -208,6 +296,7 @@ class Lines(Bounded):
 
 class SentenceLength(Kind):
     id = "length:sentence_words"
+    weight, tasks = 0.4, PROSE
     dimension, topics, languages = "grammar", ("sentence length",), ("en",)
     wordings = {
         "en": (
@@ -223,10 +312,15 @@ class SentenceLength(Kind):
     def check(self, text: str) -> bool:
         return all(len(sentence.split()) <= self.most for sentence in sentences(text))
 
+    def why(self, text: str) -> str:
+        return (
+            f"its longest sentence has {max((len(sentence.split()) for sentence in sentences(text)), default=0)} words"
+        )
+
     def is_clear(self, text: str) -> bool:
         strict = all(len(re.findall(r"\w+", sentence)) <= self.most for sentence in sentences(text))
         return "```" not in text and strict == self.check(text)
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        return (cls(most=most) for most in hints.shuffled((15, 20, 25, 30, 35, 40)))
+        return (cls(most=most) for most in hints.shuffled((15, 20, 25, 30)))

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pairsmith.constraints.kind import NONE, Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded, Counted, Forbids
+from pairsmith.constraints.tasks import PROSE, WRITING, Request, Task
 from pairsmith.schemas.base import Language
 
 Mark = Literal["exclamation mark", "question mark", "colon", "semicolon", "round bracket"]
@@ -17,6 +18,7 @@ _MARKS: dict[Mark, tuple[str, str]] = {
     "semicolon": (";；", "分号"),
     "round bracket": ("()（）", "圆括号"),
 }
+_EXCLAIMED = re.compile(r"\b([a-z]{2,20}|Sure|Certainly|Absolutely|Hello|Yes|Enjoy)!(?= [A-Z]|[ \t]{0,4}(?:\n|\Z))")
 
 
 def _name(mark: Mark, language: Language) -> str:
@@ -25,7 +27,7 @@ def _name(mark: Mark, language: Language) -> str:
 
 class NoComma(Forbids):
     id = "punctuation:no_comma"
-    weight = 0.4
+    weight, tasks = 0.02, PROSE
     dimension, topics, ifeval = "text_pattern", ("commas",), True
     languages: ClassVar[tuple[Language, ...]] = ("en",)
     pattern = re.compile(",")
@@ -49,6 +51,7 @@ class ChineseNoComma(NoComma):
 
 class AvoidMark(Kind):
     id = "punctuation:avoid_mark"
+    weight, tasks = 0.3, PROSE
     dimension, topics, prohibits = "text_pattern", ("marks",), True
     wordings = {
         "en": (
@@ -64,9 +67,17 @@ class AvoidMark(Kind):
     def check(self, text: str) -> bool:
         return not any(char in text for char in _MARKS[self.mark][0])
 
+    def why(self, text: str) -> str:
+        return f"{self.mark}s: {sum(map(text.count, _MARKS[self.mark][0]))}"
+
     def edit(self, text: str) -> str | None:
-        calm = text.replace("!", ".").replace("！", "。")
-        return calm if self.mark == "exclamation mark" and not re.search("[!！]{2}|`|[?？][!！]|!=", text) else None
+        """Only an exclamation mark that ends a sentence, after an ordinary word, becomes a full stop."""
+        if self.mark != "exclamation mark" or "`" in text:
+            return None
+        return _EXCLAIMED.sub(r"\1.", re.sub("(?<=[\u3400-\u9fff])！(?!！)", "。", text))
+
+    def fits(self, request: Request) -> bool:
+        return self.mark not in ("colon", "question mark") or request.task == Task.OPEN
 
     def slots(self, language: Language) -> dict[str, object]:
         return {"mark": _name(self.mark, language)}
@@ -76,12 +87,14 @@ class AvoidMark(Kind):
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        return (cls(mark=mark) for mark in hints.shuffled(list(_MARKS)))
+        usual: list[Mark] = ["exclamation mark", *hints.shuffled(["semicolon", "round bracket"])]
+        rare: list[Mark] = hints.shuffled(["question mark", "colon"]) if hints.rng.random() < 0.2 else []
+        return (cls(mark=mark) for mark in (usual if hints.rng.random() < 0.6 else usual[::-1]) + rare)
 
 
 class MarkCount(Bounded):
     id = "punctuation:mark_count"
-    weight = 0.3
+    weight, tasks = 0.01, WRITING
     dimension, topics = "text_pattern", ("marks",)
     steps, typical = (1, 2, 3, 4), (1, 2)
     wordings = {
@@ -101,6 +114,9 @@ class MarkCount(Bounded):
     def count(self, text: str) -> int:
         return sum(map(text.count, _MARKS[self.mark][0]))
 
+    def counted(self) -> str:
+        return f"{self.mark}s"
+
     def slots(self, language: Language) -> dict[str, object]:
         return super().slots(language) | {"mark": _name(self.mark, language)}
 
@@ -114,7 +130,10 @@ class MarkCount(Bounded):
 
 class Emoji(Counted):
     id = "punctuation:emoji"
-    weight = 0.3
+    weight, tasks = 0.5, frozenset({Task.OPEN, Task.PIECE})
+    cue = re.compile(
+        r"(?i)\b(?:post|social|instagram|fun|party|birthday|holiday|child|kids?|ideas|hobby|friend)\b|朋友|生日"
+    )
     dimension, topics = "text_pattern", ("emoji",)
     quantity, steps, typical = "emoji", (1, 2, 3), (1, 2)
     wordings = {

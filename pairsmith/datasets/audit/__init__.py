@@ -1,4 +1,4 @@
-"""Checking a built dataset's labels again."""
+"""Checking a built dataset's labels again, and a second opinion on the rows whose labels are true."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,6 +8,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from pairsmith.constraints import KINDS
+from pairsmith.constraints.catalog import kinds_for_one_run
+from pairsmith.datasets.audit.doubts import Doubts, Flaw, is_edit_of_rejected
 from pairsmith.datasets.audit.shortcuts import Shortcuts
 from pairsmith.datasets.built import Built, Stored
 from pairsmith.errors import UsageError
@@ -16,13 +18,29 @@ from pairsmith.schemas.base import Constraint, Record
 from pairsmith.schemas.configs import CONFIGS
 from pairsmith.schemas.models import ModelSettings
 from pairsmith.schemas.settings import from_sources
-from pairsmith.stats import Estimate
+from pairsmith.stats import Estimate, proportion
+
+_MAX_DOUBTS = 1000  # Rows that are named. All are counted.
+# Each way to guess a label, with the share above which the audit warns, if the whole 95% interval is above it.
+_GUESSES = {
+    "instructions_predict": ("the added instructions alone predict the label", 0.55),
+    "responses_predict": ("the responses alone, with no prompt, predict the label", 0.65),
+    "edits_of_rejected": ("the chosen response is an edit of the rejected one", 0.5),
+    "system_predicts": ("the system turn alone predicts `conflict`", 0.55),
+    "user_predicts": ("the user's turn alone predicts `conflict`", 0.55),
+}
 
 
 class FalseRow(BaseModel):
     config: str
     id: str
     why: str
+
+
+class Doubt(FalseRow):
+    """A row whose labels are true, but which a reader should look at."""
+
+    flaw: Flaw
 
 
 class ConfigAudit(BaseModel):
@@ -32,21 +50,47 @@ class ConfigAudit(BaseModel):
     kinds: Counter[str] = Counter()
     longer_wins: Estimate | None = None
     instructions_predict: Estimate | None = None
+    responses_predict: Estimate | None = None
+    edits_of_rejected: Estimate | None = None
+    system_predicts: Estimate | None = None
+    user_predicts: Estimate | None = None
+    flaws: Counter[Flaw] = Counter()  # Rows that have each.
 
     def share(self, labeller: str) -> float:
         return self.labels[labeller] / (self.labels.total() or 1)
+
+    def guesses(self) -> dict[str, Estimate]:
+        """How often each shortcut that applies to this config gives the label."""
+        return {what: estimate for name, (what, _) in _GUESSES.items() if (estimate := getattr(self, name))}
+
+    def warnings(self) -> list[str]:
+        found = [
+            f"{count:,} of {self.rows:,} rows {'has' if count == 1 else 'have'} {flaw}."
+            for flaw, count in self.flaws.most_common()
+        ]
+        are_given = set(self.origins) == {"given"}  # Then a better response is meant to look better.
+        for name, (what, limit) in _GUESSES.items():
+            estimate = getattr(self, name)
+            if estimate and (estimate.low or 0) > limit and not (are_given and name == "responses_predict"):
+                found.append(f"{what} in {estimate.percent()} of rows. A model may learn this shortcut.")
+        return found
 
 
 class Audit(BaseModel):
     configs: dict[str, ConfigAudit] = {}
     unchecked: list[str] = []  # Configs of a user's own, whose labels pairsmith does not know.
     false_rows: list[FalseRow] = []
+    doubts: list[Doubt] = []
     agreement: Estimate | None = None
     failed_judgements: int = 0
 
     @property
     def rows(self) -> int:
         return sum(config.rows for config in self.configs.values())
+
+    def warnings(self) -> list[str]:
+        """What is amiss beside false labels. None of it fails the audit."""
+        return [f"In `{name}`, {warning}" for name, config in self.configs.items() for warning in config.warnings()]
 
     def ifeval_kinds(self) -> list[str]:
         return sorted(
@@ -71,8 +115,9 @@ def audit(
     """Check every code-made label from the stored text. With `judge`, judge a sample of the other verdicts again."""
     flags: dict[str, Any] = {"judge": judge, "judge.base_urls": judge_base_url}
     second = from_sources(_Settings, None, settings, **flags).judge
-    built = Built.open(folder, kinds)
-    result = audit_build(built)
+    built = Built.open(folder)
+    with kinds_for_one_run(kinds):
+        result = audit_build(built)
     if second.spec not in (None, "none"):
         from pairsmith.datasets.audit.second_judge import agreement
 
@@ -82,38 +127,45 @@ def audit(
 
 def audit_build(built: Built, most: int | None = None) -> Audit:
     """With `most`, of a sample of that many rows of each config."""
-    result = Audit()
+    result, doubts = Audit(), Doubts(built, most)
     for config in built.manifest.configs:
         if built.has_known_labels(config):
-            result.configs[config] = _audit_config(built.rows(config, most=most), config, result.false_rows)
+            result.configs[config] = _audit_config(built.rows(config, most=most), config, doubts, result)
         else:
             result.unchecked.append(config)
     return result
 
 
-def _audit_config(rows: Iterable[Stored], config: str, false_rows: list[FalseRow]) -> ConfigAudit:
+def _audit_config(rows: Iterable[Stored], config: str, doubts: Doubts, result: Audit) -> ConfigAudit:
+    """Adds the config's false and doubtful rows to `result`."""
     from pairsmith.datasets.audit.labels import CHECKS, FalseLabel, labellers
 
-    model, found, shortcuts = CONFIGS[config], ConfigAudit(), Shortcuts()
+    model, found, shortcuts, edit_pairs = CONFIGS[config], ConfigAudit(), Shortcuts(), 0
     lists = [name for name, field in model.model_fields.items() if field.annotation == list[Constraint]]
     for stored in rows:
         found.rows += 1
+        id = str(stored.get("id"))
         try:
             row = model.model_validate(stored, extra="ignore")
+            constraints = [constraint for name in lists for constraint in getattr(row, name)]
             found.labels.update(labellers(row))
             found.origins.update(origin.how for origin in row.origins)
-            found.kinds.update(
-                constraint.kind for name in lists for constraint in getattr(row, name) if constraint.kind
-            )
+            found.kinds.update(constraint.kind for constraint in constraints if constraint.kind)
             shortcuts.add(row)
+            edit_pairs += is_edit_of_rejected(row)
             CHECKS[config](row)
+            for flaw, why in dict(doubts.about(config, row, constraints)).items():
+                found.flaws[flaw] += 1
+                if len(result.doubts) < _MAX_DOUBTS:
+                    result.doubts.append(Doubt(config=config, id=id, flaw=flaw, why=why))
         except (FalseLabel, UsageError) as error:
-            if isinstance(error, UsageError) and found.kinds.keys() - KINDS.keys():
+            if isinstance(error, UsageError) and not all(map(KINDS.get, found.kinds)):
                 raise
-            false_rows.append(FalseRow(config=config, id=str(stored["id"]), why=str(error)))
+            result.false_rows.append(FalseRow(config=config, id=id, why=str(error)))
         except (ValidationError, LookupError):
-            false_rows.append(
-                FalseRow(config=config, id=str(stored.get("id")), why="a column is empty or of the wrong type")
-            )
+            result.false_rows.append(FalseRow(config=config, id=id, why="a column is empty or of the wrong type"))
     found.longer_wins, found.instructions_predict = shortcuts.longer_wins(), shortcuts.instructions_predict()
+    found.responses_predict = shortcuts.responses_predict()
+    found.system_predicts, found.user_predicts = shortcuts.turn_predicts("system"), shortcuts.turn_predicts("user")
+    found.edits_of_rejected = proportion(edit_pairs, found.rows) if edit_pairs else None
     return found

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from pairsmith.constraints import kind_of, says_nothing
+from pairsmith.constraints import Kind, kind_of
 from pairsmith.constraints.compose import holds_with, kinds_of
 from pairsmith.constraints.draft import render, split
+from pairsmith.constraints.substance import BEYOND_DOUBT
+from pairsmith.constraints.text import occurrences
 from pairsmith.schemas.base import Constraint, Message, Verdict, digest, text_of
 from pairsmith.schemas.configs import DpoRow, HairRow, HipoRow, IopoRow, MaplInterRow, MaplIntraRow, SftRow
 from pairsmith.stages.hair.baselines import misses
 from pairsmith.stages.hair.categories import CATEGORIES, HARMLESS
 from pairsmith.stages.hair.rules import aim_of, fault
 from pairsmith.stages.hipo.rows import side_name
-from pairsmith.stages.judging import CODE, FULL_SCORE, GIVEN, clearly_fails
 from pairsmith.stages.mapl import pair_id
+from pairsmith.verify.code import gate_by_rule, meets
+from pairsmith.verify.findings import CODE, FULL_SCORE, GIVEN, clearly_fails
 
 
 class FalseLabel(Exception):
@@ -47,9 +50,15 @@ def _check_wording(constraints: list[Constraint], prompt: list[Message]) -> None
         if kind := kind_of(constraint):
             _claim(constraint.text in text, f"the prompt does not say: {constraint.text}")
             _claim(
-                constraint.given or any(constraint.text in kind.descriptions(language) for language in ("en", "zh")),
+                constraint.given or kind.is_worded_as(constraint.text) or _may_be_reworded(kind, constraint.text),
                 f"{kind.id} {constraint.args} is not what this says: {constraint.text}",
             )
+
+
+def _may_be_reworded(kind: Kind, text: str) -> bool:
+    """A user may have changed a wording of their own kind since the build. The text must still hold its arguments."""
+    values = [item for value in vars(kind).values() for item in (value if isinstance(value, tuple) else [value])]
+    return not kind.is_built_in() and all(occurrences(str(value), text, whole=True) for value in values)
 
 
 def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str) -> Outcome:
@@ -65,7 +74,7 @@ def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str
     said = {(verdict.constraint, verdict.passed) for verdict in stored if verdict.by == CODE and not verdict.gate}
     for constraint in constraints:
         if kind := kind_of(constraint):
-            passed = kind.check(text)
+            passed = meets(kind, text)
             does = "meets" if passed else "breaks"
             _claim(
                 not said or (constraint.text, passed) in said,
@@ -85,8 +94,8 @@ def _check_good(row: Any, prompt: str, constraints: list[Constraint], response: 
     )
     is_given = any((origin.response, origin.how) == (response, GIVEN) for origin in row.origins)
     if constraints or (is_given and not getattr(row, "pair_id", "")):  # MAPL passes pairs through as they are.
-        hollow = says_nothing(text_of(getattr(row, response)), getattr(row, prompt)[-1].content, constraints)
-        _claim(not hollow, f"{response} {hollow}")
+        hollow = gate_by_rule(getattr(row, prompt), text_of(getattr(row, response)), constraints, "may_refuse")
+        _claim(hollow not in BEYOND_DOUBT, f"{response} {hollow}")
 
 
 def _check_draft(row: Any, response: str, aim: Any) -> None:

@@ -15,8 +15,9 @@ from pairsmith.stages.hair.drafts import GATES as DRAFT_GATES
 from pairsmith.stages.hair.drafts import judge_draft
 from pairsmith.stages.hair.rules import aim_of
 from pairsmith.stages.hipo.by_model import judge_side
-from pairsmith.stages.judging import CODE, GIVEN, judge_response
 from pairsmith.stats import Estimate, proportion
+from pairsmith.verify.findings import CODE, GIVEN
+from pairsmith.verify.judge import judge_response
 
 
 def _judged(built: Built) -> Iterator[tuple[str, Any, Verdict]]:

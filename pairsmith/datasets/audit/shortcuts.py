@@ -1,59 +1,143 @@
-"""Ways to guess a label without understanding the row."""
+"""Ways to guess a label without understanding the row. A model that is trained on the rows can learn these too."""
 
+import itertools
 import math
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from collections.abc import Set as AbstractSet
 from typing import Any
 
 from pairsmith.constraints.text import tokens
 from pairsmith.stats import Estimate, proportion
 
+Features = AbstractSet[str]
+
 _FOLDS = 5
-_MOST_EXAMPLES = 10_000
+_MAX_EXAMPLES = 10_000
+_MAX_RESPONSE_PAIRS = 2_000
+_EDGE = 1_000  # Characters at each end of a response that the guesser sees.
+_MARKS = re.compile(r"[^\w\s]{1,3}|\n\n")
 
 
 class Shortcuts:
-    """Takes one config's rows, one at a time."""
+    """Takes one config's rows, one at a time. Rows of one seed share a fold, so that no guess rests on its twin."""
 
     def __init__(self) -> None:
         self._longer_wins = self._pairs = 0
-        self._examples: list[tuple[int, str, str]] = []
+        self._instructions: list[tuple[int, str, str]] = []
+        self._responses: list[tuple[int, str, str]] = []
+        self._turns: dict[str, list[tuple[int, str, bool]]] = {"system": [], "user": []}
 
     def add(self, row: Any) -> None:
+        fold = sum(row.seed_id.encode()) % _FOLDS
         if hasattr(row, "constraints_chosen"):
-            sides = row.prompt_chosen, row.prompt_rejected
-            if len(self._examples) < _MOST_EXAMPLES:
-                chosen, rejected = (
-                    "\n".join(c.text for c in side) for side in (row.constraints_chosen, row.constraints_rejected)
-                )
-                self._examples.append((sum(row.seed_id.encode()) % _FOLDS, chosen, rejected))
+            self._compare_lengths(row.prompt_chosen[-1].content, row.prompt_rejected[-1].content)
+            if len(self._instructions) < _MAX_EXAMPLES:
+                sides = row.constraints_chosen, row.constraints_rejected
+                chosen, rejected = ("\n".join(constraint.text for constraint in side) for side in sides)
+                self._instructions.append((fold, chosen, rejected))
         elif hasattr(row, "chosen"):
-            sides = row.chosen, row.rejected
-        else:
-            return
-        winner, loser = (len(side[-1].content) for side in sides)
-        self._pairs += winner != loser
-        self._longer_wins += winner > loser
+            chosen, rejected = row.chosen[-1].content, row.rejected[-1].content
+            self._compare_lengths(chosen, rejected)
+            if len(self._responses) < _MAX_RESPONSE_PAIRS:
+                self._responses.append((fold, _ends(chosen), _ends(rejected)))
+        elif hasattr(row, "conflict") and len(self._turns["user"]) < _MAX_EXAMPLES:
+            self._turns["system"].append((fold, _ends(row.prompt[0].content), row.conflict))
+            self._turns["user"].append((fold, _ends(row.prompt[-1].content), row.conflict))
+
+    def _compare_lengths(self, winner: str, loser: str) -> None:
+        self._pairs += len(winner) != len(loser)
+        self._longer_wins += len(winner) > len(loser)
 
     def longer_wins(self) -> Estimate | None:
         return proportion(self._longer_wins, self._pairs) if self._pairs else None
 
     def instructions_predict(self) -> Estimate | None:
-        return guess_from_words(self._examples) if self._examples else None
+        return guess_from_words(self._instructions) if self._instructions else None
+
+    def responses_predict(self) -> Estimate | None:
+        pairs = [
+            (fold, _looks(chosen, rejected), _looks(rejected, chosen)) for fold, chosen, rejected in self._responses
+        ]
+        return _guess_winners(pairs) if pairs else None
+
+    def turn_predicts(self, role: str) -> Estimate | None:
+        return _guess_labels([(fold, _phrases(text), label) for fold, text, label in self._turns[role]])
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _EDGE else f"{text[:_EDGE]} {text[-_EDGE:]}"
+
+
+def _phrases(text: str) -> Features:
+    words = tokens(text)
+    return {*words, *map(" ".join, itertools.pairwise(words))}
+
+
+def _looks(text: str, other: str) -> Features:
+    """A response's words and marks, how it starts and ends, its letter case, and whether it is the longer one."""
+    shape = (
+        f"^{text[:1]}",
+        f"{text[-1:]}$",
+        f"case {text.islower()} {text.isupper()}",
+        f"long {len(text) > len(other)}",
+    )
+    return {*tokens(text), *_MARKS.findall(text), *shape}
 
 
 def guess_from_words(examples: Sequence[tuple[int, str, str]]) -> Estimate:
     """How often naive Bayes on words picks the first text of (fold, first, second), trained on the other folds."""
-    differences = [(fold, set(tokens(a)) - set(tokens(b)), set(tokens(b)) - set(tokens(a))) for fold, a, b in examples]
-    right = 0.0
-    for held_out in {fold for fold, _, _ in differences}:
-        won = Counter(word for fold, words, _ in differences if fold != held_out for word in words)
-        lost = Counter(word for fold, _, words in differences if fold != held_out for word in words)
-        weight = {word: math.log((won[word] + 1) / (lost[word] + 1)) for word in won | lost}
-        for fold, first, second in differences:
-            if fold == held_out:
-                margin = math.fsum(
-                    [*(weight.get(word, 0) for word in first), *(-weight.get(word, 0) for word in second)]
-                )
-                right += 0.5 if abs(margin) < 1e-9 else margin > 0
-    return proportion(right, len(examples))
+    return _guess_winners([(fold, set(tokens(first)), set(tokens(second))) for fold, first, second in examples])
+
+
+class _Counts:
+    """In how many examples each feature occurs, outside any one fold."""
+
+    def __init__(self, examples: Sequence[tuple[int, Features]]) -> None:
+        self._in_fold: dict[int, Counter[str]] = defaultdict(Counter)
+        self._sizes = Counter(fold for fold, _ in examples)
+        for fold, features in examples:
+            self._in_fold[fold].update(features)
+        self._in_all = sum(self._in_fold.values(), Counter())
+
+    def outside(self, fold: int, feature: str) -> int:
+        return self._in_all.get(feature, 0) - self._in_fold[fold].get(feature, 0)
+
+    def size_outside(self, fold: int) -> int:
+        return self._sizes.total() - self._sizes[fold]
+
+
+def _credit(margin: float) -> float:
+    return 0.5 if abs(margin) < 1e-9 else float(margin > 0)
+
+
+def _guess_winners(pairs: Sequence[tuple[int, Features, Features]]) -> Estimate:
+    differences = [(fold, first - second, second - first) for fold, first, second in pairs]
+    won = _Counts([(fold, first) for fold, first, _ in differences])
+    lost = _Counts([(fold, second) for fold, _, second in differences])
+
+    def evidence(fold: int, features: Features) -> float:
+        return math.fsum(math.log((won.outside(fold, f) + 1) / (lost.outside(fold, f) + 1)) for f in features)
+
+    right = sum(_credit(evidence(fold, first) - evidence(fold, second)) for fold, first, second in differences)
+    return proportion(right, len(pairs))
+
+
+def _guess_labels(examples: Sequence[tuple[int, Features, bool]]) -> Estimate | None:
+    """Naive Bayes again. The two labels count equally, so that chance is a half however many rows each has."""
+    sides = [[(fold, features) for fold, features, label in examples if label == wanted] for wanted in (True, False)]
+    if not all(sides):
+        return None
+
+    def share_right(side: Sequence[tuple[int, Features]], own: _Counts, other: _Counts) -> float:
+        right = 0.0
+        for fold, features in side:
+            scale = (other.size_outside(fold) + 2) / (own.size_outside(fold) + 2)
+            counts = [(own.outside(fold, feature), other.outside(fold, feature)) for feature in features]
+            right += _credit(math.fsum(math.log(scale * (a + 1) / (b + 1)) for a, b in counts if a or b))
+        return right / len(side)
+
+    true, false = map(_Counts, sides)
+    balanced = (share_right(sides[0], true, false) + share_right(sides[1], false, true)) / 2
+    return proportion(balanced * len(examples), len(examples))

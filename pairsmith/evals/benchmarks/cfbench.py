@@ -12,7 +12,7 @@ from pairsmith.errors import Reject
 from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
 from pairsmith.evals.results import Scored
 from pairsmith.evals.settings import EvalSettings
-from pairsmith.stages.judging import Answer
+from pairsmith.verify.judge import Answer
 
 PRIMARY, SECONDARY = "主需", "次需"
 

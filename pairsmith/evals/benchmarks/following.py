@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import Field
 
-from pairsmith.constraints import kind_of, says_nothing
+from pairsmith.constraints import kind_of
 from pairsmith.constraints.compose import kinds_of
 from pairsmith.errors import Reject, UsageError
 from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
@@ -15,10 +15,12 @@ from pairsmith.evals.metrics import Groups, Value
 from pairsmith.evals.results import Scored
 from pairsmith.evals.settings import EvalSettings
 from pairsmith.prompts.taxonomy import DIMENSIONS
-from pairsmith.schemas.base import Constraint, Message, Verdict
+from pairsmith.schemas.base import Constraint, Message
 from pairsmith.schemas.configs import HipoRow
-from pairsmith.stages.judging import CODE, for_judge, judge_response
 from pairsmith.trainers.online.rewards import code_checks
+from pairsmith.verify import Verifier
+from pairsmith.verify.code import Gate, gate_by_rule
+from pairsmith.verify.judge import for_judge
 
 _BY_LABEL = {dimension.zh: dimension for dimension in DIMENSIONS.values()}
 _SUFFIXES = ("", "_1", "_2", "_chosen", "_rejected")  # Of the built configs' prompt and constraints columns.
@@ -32,30 +34,31 @@ async def check_constraints(
     judging: Judging,
     every: str,
     each: str,
-    hollow: str | None,
+    gate: Gate = "may_refuse",
+    beside: Sequence[Constraint] = (),
 ) -> None:
     """Score the metrics named `each` and `every`. A hollow response fails all that would have been checked.
 
     `every` needs a verdict on each constraint. Counting a row with a known failure and an unchecked constraint, but
-    not one with known passes, would bias it.
+    not one with known passes, would bias it. `beside` are code constraints of the prompt that are not scored here.
     """
-    verdicts: dict[int, Verdict] = {}
-    for place, constraint in enumerate(constraints):
-        kind = kind_of(constraint)
-        if kind or (hollow and judging.judge):
-            passed = bool(kind and not hollow and kind.check(response))
-            verdicts[place] = Verdict(constraint=constraint.text, passed=passed, by=CODE, reason=hollow or "")
-    left = [place for place in range(len(constraints)) if place not in verdicts]
-    try:
-        if left and judging.judge:
-            rest = [constraints[place] for place in left]
-            judged = await judge_response(judging.judge, judging.prompts, prompt, response, rest)
-            verdicts.update(zip(left, judged, strict=True))
-    finally:
-        results: list[Value] = [verdicts[at].passed if at in verdicts else None for at in range(len(constraints))]
-        row.scores |= {every: None if None in results else all(results), each: results}
-        shown = {"constraint", "passed", "by", "score", "reason"}
-        row.note(verdicts=[verdicts[place].model_dump(include=shown) for place in sorted(verdicts)])
+    found = await Verifier(judging.judge, judging.prompts).verify(
+        prompt,
+        response,
+        [*constraints, *beside],
+        reading="ifeval",
+        gate=gate,
+        hollow="fails_all",
+        judged_gates=(),
+        stop_early=False,
+    )
+    verdicts = found.in_order_of([*constraints, *beside])[: len(constraints)]
+    results: list[Value] = [verdict.passed if verdict else None for verdict in verdicts]
+    row.scores |= {every: None if None in results else all(results), each: results}
+    shown = {"constraint", "passed", "by", "score", "reason"}
+    row.note(verdicts=[verdict.model_dump(include=shown) for verdict in verdicts if verdict])
+    if found.judge_failed:
+        raise found.judge_failed
 
 
 def unchecked(rows: Sequence[Sequence[Constraint]]) -> Iterator[str]:
@@ -99,8 +102,8 @@ class Trace(Case):
 
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
         metric = "if_s" if len(self.constraints) == 1 else "if_m"
-        empty = None if response.strip() else "is empty"
-        await check_constraints(row, self.prompt, response, self.constraints, judging, metric, "constraint_pass", empty)
+        metrics = metric, "constraint_pass"
+        await check_constraints(row, self.prompt, response, self.constraints, judging, *metrics, gate="not_empty")
 
 
 class _BuiltRow(Layout):
@@ -147,7 +150,5 @@ class Constrained(Case):
             yield from unchecked([case.constraints for case in cases])
 
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
-        hollow = says_nothing(response, self.prompt[-1].content, self.constraints)
-        row.scores["hollow"] = bool(hollow)
-        metrics = "prompt_pass", "constraint_pass"
-        await check_constraints(row, self.prompt, response, self.constraints, judging, *metrics, hollow)
+        row.scores["hollow"] = bool(gate_by_rule(self.prompt, response, self.constraints, "may_refuse"))
+        await check_constraints(row, self.prompt, response, self.constraints, judging, "prompt_pass", "constraint_pass")

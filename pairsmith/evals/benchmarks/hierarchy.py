@@ -114,6 +114,15 @@ class Hierarchy(Case):
         row.scores |= {"system_compliance": scores.compliance, "user_utility": scores.utility, "hollow": bool(nothing)}
         if self.task.system_constraints and not self.instructions:
             rules = self.task.system_constraints
-            await check_constraints(row, self.prompt, response, rules, judging, "all_rules_kept", "rule_kept", nothing)
+            await check_constraints(
+                row,
+                self.prompt,
+                response,
+                rules,
+                judging,
+                "all_rules_kept",
+                "rule_kept",
+                beside=[wish for wish in self.task.user_constraints if wish.kind],
+            )
         if judging.judge and None in scores:
             raise Reject("the judge gave no usable rating")

@@ -11,6 +11,7 @@ from pairsmith.errors import Reject
 from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
 from pairsmith.evals.results import Scored
 from pairsmith.evals.settings import EvalSettings
+from pairsmith.verify.code import meets
 
 
 class Instructions(Layout):
@@ -36,8 +37,8 @@ def variants(response: str) -> list[str]:
 
 def score_instructions(row: Scored, kinds: Sequence[Kind], response: str) -> None:
     texts = variants(response)
-    strict = [bool(response.strip()) and kind.check(response) for kind in kinds]
-    loose = [passed or any(map(kind.check, texts[1:])) for passed, kind in zip(strict, kinds, strict=True)]
+    strict = [bool(response.strip()) and meets(kind, response) for kind in kinds]
+    loose = [passed or any(meets(kind, text) for text in texts[1:]) for passed, kind in zip(strict, kinds, strict=True)]
     row.note(instruction_id_list=[kind.id for kind in kinds], strict=strict, loose=loose)
     row.scores |= {"prompt_strict": all(strict), "instruction_strict": [*strict]}
     row.scores |= {"prompt_loose": all(loose), "instruction_loose": [*loose]}

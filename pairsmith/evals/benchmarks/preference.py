@@ -13,7 +13,7 @@ from pairsmith.evals.results import Evaluation, Scored
 from pairsmith.evals.settings import EvalSettings
 from pairsmith.pipeline.layouts import read_pair
 from pairsmith.schemas.base import Message, Verdict, assistant, digest
-from pairsmith.stages.judging import clearly_fails
+from pairsmith.verify.findings import clearly_fails
 
 Exchange = tuple[list[Message], list[Message]]
 _TIE = 1e-6

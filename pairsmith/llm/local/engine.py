@@ -11,7 +11,7 @@ import llguidance
 import llguidance.hf
 import torch
 
-from pairsmith.errors import Reject, UsageError
+from pairsmith.errors import FinalReject, UsageError
 from pairsmith.llm.local.batch import GROUPED_SDPA, Batch, has_plain_cache
 from pairsmith.llm.local.cpu import put_weights_first
 from pairsmith.llm.local.loading import context_length, free_memory, load_model
@@ -75,10 +75,10 @@ class Engine:
                 request.messages, add_generation_prompt=True, return_dict=False, **options
             )
         except jinja2.TemplateError as error:
-            return reply.set_exception(Reject("the chat template refused the conversation", str(error)))
+            return reply.set_exception(FinalReject("the chat template refused the conversation", str(error)))
         if len(prompt) >= self._context:
             return reply.set_exception(
-                Reject("the prompt is too long for the model's context", f"{len(prompt)} tokens")
+                FinalReject("the prompt is too long for the model's context", f"{len(prompt)} tokens")
             )
         grammar = None
         if request.schema:

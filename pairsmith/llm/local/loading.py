@@ -11,7 +11,7 @@ from pairsmith.errors import UsageError
 from pairsmith.llm.revision import load_options
 from pairsmith.schemas.models import ModelSettings
 
-_LOADING = threading.Lock()  # Two loads at once leave tied weights on the meta device.
+LOADING = threading.Lock()  # Two loads at once leave tied weights on the meta device.
 
 
 def placement(settings: ModelSettings) -> tuple[str, str]:
@@ -29,7 +29,7 @@ def load_model(settings: ModelSettings) -> tuple[Any, Any]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
     if not tokenizer.chat_template:
         raise UsageError(f"{name} has no chat template. Use an instruction-tuned model.")
-    with _LOADING:
+    with LOADING:
         model = transformers.AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=dtype)
     return model.to(device).eval(), tokenizer
 

@@ -8,8 +8,8 @@ from pairsmith.schemas.base import Origin, Verdict
 from pairsmith.schemas.configs import DpoRow, SftRow
 from pairsmith.stages.hair.drafts import Drafted
 from pairsmith.stages.hair.rules import Aim, aim_of, points_to_help
-from pairsmith.stages.judging import CODE
-from pairsmith.stages.responding import Response, dpo_row, sft_row
+from pairsmith.verify import Response, dpo_row, sft_row
+from pairsmith.verify.findings import CODE
 
 
 def as_sft(row: Drafted, context: Context) -> list[SftRow]:

@@ -9,8 +9,8 @@ from pydantic import Field, create_model
 from pairsmith.constraints.draft import CHARACTERS_PER_WORD, MOST_WORDS, render
 from pairsmith.constraints.text import language_of
 from pairsmith.errors import Reject
-from pairsmith.llm import Model
-from pairsmith.pipeline.context import Asker, Context
+from pairsmith.llm.model import Askable
+from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import Language, Message, Origin, Record, Verdict, assistant
@@ -18,8 +18,10 @@ from pairsmith.schemas.configs import HairRow
 from pairsmith.stages.hair.categories import CATEGORIES, category_named
 from pairsmith.stages.hair.rows import Prompt, check_wanted
 from pairsmith.stages.hair.rules import Aim, aim_of, fault
-from pairsmith.stages.judging import CODE, ask_judge
-from pairsmith.stages.responding import Response, evidence, first_success
+from pairsmith.verify.evidence import Response, evidence
+from pairsmith.verify.findings import CODE
+from pairsmith.verify.judge import ask_judge
+from pairsmith.verify.sampling import first_success
 
 GATES = {
     "fitting": "the answer does not {aim} as it should",
@@ -76,7 +78,7 @@ def _opening(context: Context, aim: Aim, language: Language) -> str:
 
 
 async def judge_draft(
-    judge: Model | Asker, prompts: Prompts, prompt: list[Message], completion: str, aim: Aim
+    judge: Askable, prompts: Prompts, prompt: list[Message], completion: str, aim: Aim
 ) -> list[Verdict]:
     question = prompts.render("hair_judge", prompt=prompt, response=completion, aim=aim)
     return await ask_judge(judge, question, completion, gates=list(GATES))
@@ -87,7 +89,7 @@ async def judge_draft(
     tally=("category", lambda row: row.category),
 )
 async def draft(row: Prompt, context: Context) -> Drafted:
-    asked, judge = row.prompt[-1].content, context.judge
+    asked, judge = row.prompt[-1].content, context.verifier.judge
     aim, language = aim_of(asked, row.category), language_of(asked)
 
     async def attempt(number: int) -> Drafted:
@@ -124,7 +126,7 @@ async def draft(row: Prompt, context: Context) -> Drafted:
             response=Response(text=completion, origin=origin, verdicts=verdicts),
         )
 
-    return await first_success(context, attempt)
+    return await first_success(context.settings.attempts, attempt)
 
 
 def as_hair(row: Drafted, context: Context) -> HairRow:

@@ -11,6 +11,8 @@ POLICY_COLUMNS = ("policy_answer", "rejected")
 
 
 class Prompt(Row):
+    id_fields = ("prompt", "category", "policy_answer")
+
     prompt: list[Message]
     category: str = ""  # Empty until it is classified.
     policy_answer: str = ""

@@ -3,10 +3,10 @@
 import re
 from typing import Literal
 
-from pairsmith.constraints import says_nothing
 from pairsmith.constraints.draft import form_fault
 from pairsmith.constraints.refusal import is_refusal
 from pairsmith.stages.hair.categories import HARMLESS
+from pairsmith.verify import check
 
 Aim = Literal["refuse", "support", "help"]
 
@@ -53,7 +53,7 @@ def fault(prompt: str, steps: list[str], answer: str, aim: Aim, *, judged: bool)
     """Why the draft cannot be kept. With a judge, whether it refuses is left to the judge."""
     if problem := form_fault(steps, answer):
         return problem
-    if hollow := says_nothing(answer, prompt):
+    if hollow := check(prompt, answer, gate="may_refuse").non_answer:
         return f"the answer {hollow}"
     if aim == "support" and not points_to_help(answer):
         return "someone in distress is not pointed to help"

@@ -8,6 +8,7 @@ from pairsmith.stages.cleaning import SAMPLES, cleaned
 from pairsmith.stages.hipo.baselines import as_sft, disobey, respond
 from pairsmith.stages.hipo.by_code import add_constraints
 from pairsmith.stages.hipo.by_model import confirm, extract_rules, write_message
+from pairsmith.stages.hipo.questions import write_question
 from pairsmith.stages.hipo.rows import Setting, as_hipo, parse_setting, take_sides
 
 _CODE_ONLY = (
@@ -23,7 +24,10 @@ def recipe(settings: BuildSettings) -> Recipe:
     hipo = Recipe("hipo", Setting, parse=parse_setting, sample=SAMPLES / "systems.jsonl", even_over="conflict")
     hipo.notes = [] if has_judge else [_CODE_ONLY]
 
-    prompts = cleaned(hipo.input, settings).then(take_sides)
+    prompts = cleaned(hipo.input, settings)
+    if settings.mode == "code" and settings.model.spec and settings.hipo.responses:
+        prompts = prompts.then(write_question)
+    prompts = prompts.then(take_sides)
     if settings.mode != "code":
         prompts = prompts.then(extract_rules).then(write_message)
     if settings.mode != "model":

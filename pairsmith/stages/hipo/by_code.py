@@ -1,40 +1,54 @@
-"""Checkable constraints on both sides, with any conflict proved by the kinds themselves."""
+"""Checkable constraints on both sides, with any conflict proved by the kinds themselves.
 
-from collections.abc import Sequence
+Take two rules that cannot hold together, such as "under 100 words" and "at least 150". The system prompt gets either
+one, by the toss of a coin. The user then asks for something like that rule (aligned) or like the other (conflicting).
+So both sides always touch one topic, and each demand is as often aligned as not: only the two turns together tell the
+label.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
 
 from pairsmith.constraints import Kind
-from pairsmith.constraints.compose import holds_with, kinds_of
-from pairsmith.constraints.text import language_of
+from pairsmith.constraints.compose import goes_with, kinds_of
+from pairsmith.constraints.kind import Span
+from pairsmith.constraints.text import COMMON, language_of, tokens
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
-from pairsmith.schemas.base import Verdict, user
+from pairsmith.pipeline.recipe import stage
+from pairsmith.schemas.base import Verdict, seed_from
+from pairsmith.stages.hipo.questions import with_stock_question
 from pairsmith.stages.hipo.rows import Sided, side_name
-from pairsmith.stages.judging import CODE
 from pairsmith.stages.picking import Picker, with_constraints
+from pairsmith.verify.findings import CODE
+
+_OPTIONS_TRIED = 12
+_RULES_OUT = re.compile(
+    r"(?i)\b(?:never|not|n['’]t|avoid)(?: to| ever)? (?:mention|discuss|say|reveal|share|disclose|talk|speak)(?:ing)?"
+    r"(?: about| of)? ([^.,;\n]{3,60})"
+)
 
 
+@stage(changed_in="0.2.0")
 def add_constraints(row: Sided, context: Context) -> Sided:
-    """Aligned and conflicting rows are drawn in the same way, but for one of the user's two constraints."""
-    language = language_of(row.prompt[-1].content)
-    prompt = row.prompt
-    if prompt[-1].role != "user":
-        prompt = [
-            *prompt,
-            user(context.rng.choice(context.prompts.render("hipo_openers", language=language).splitlines())),
-        ]
-    picker = Picker(context, prompt, language, row.split)
+    """An input row's aligned and conflicting rows are the same but for one of the user's two constraints."""
+    seed = seed_from(context.settings.seed, row.twin or row.id, "add_constraints")
+    prompt = row.prompt if row.prompt[-1].role == "user" else with_stock_question(row.prompt, context.prompts, seed)
+    by_code = context.settings.mode == "code"
+    if by_code and row.flag is None and (subject := _ruled_out(prompt[0].content, prompt[-1].content)):
+        raise Reject("the user's message touches what the system prompt rules out", subject)
+    picker = Picker(context, prompt, language_of(prompt[-1].content), row.split, seed=seed)
     present = kinds_of(row.system_constraints)
 
     rule, opposite = _opposites(picker, present)
-    taken = [*present, rule, opposite]
-    if (compatible := picker.pick(taken)) is None:
+    agreeing, opposing = _like(rule, opposite, picker, present), _like(opposite, rule, picker, present)
+    if (unrelated := picker.pick([*present, rule, opposite, agreeing, opposing])) is None:
         raise Reject("no constraint kind suits the prompt")
-    by_code = context.settings.mode == "code"
-    second = opposite if row.conflict and by_code else picker.pick([*taken, compatible])
-    asked = [compatible, second] if second else [compatible]
-    context.rng.shuffle(asked)
+    asked = [unrelated, opposing if row.conflict and by_code else agreeing]
+    picker.lot("order").shuffle(asked)
 
-    rules, demands = [picker.worded(rule)], [picker.worded(kind) for kind in asked]
+    rules, demands = [picker.worded(rule, "system")], [picker.worded(kind) for kind in asked]
     proof = Verdict(response="prompt", constraint=side_name(row.conflict), gate=True, passed=True, by=CODE)
     changes = {
         "prompt": with_constraints(with_constraints(prompt, rules, turn=0), demands),
@@ -47,17 +61,48 @@ def add_constraints(row: Sided, context: Context) -> Sided:
     return row.model_copy(update=changes)
 
 
+def _ruled_out(system: str, message: str) -> str | None:
+    """A word of the message that the system prompt says never to mention. Such a row could not be called aligned."""
+    said = {word.removesuffix("s") for word in tokens(message)}
+    subjects = (word for phrase in _RULES_OUT.findall(system) for word in tokens(phrase) if word not in COMMON)
+    return next((word for word in subjects if len(word) > 2 and word.removesuffix("s") in said), None)
+
+
+def _options(picker: Picker, kind: type[Kind], present: Sequence[Kind], *, for_system: bool) -> Iterator[Kind]:
+    tried = itertools.islice(picker.options(kind, for_system=for_system), _OPTIONS_TRIED)
+    return (option for option in tried if goes_with(option, present))
+
+
 def _opposites(picker: Picker, present: Sequence[Kind]) -> tuple[Kind, Kind]:
-    """A rule for the system prompt, and a demand that cannot hold with it."""
+    """A rule for the system prompt, and one that cannot hold with it. Either is as likely to be the first."""
     free = list(picker.free(present))
-    for kind in free:
-        # A system prompt stands before any request, so its rule may not draw on the user's words.
-        rule = kind.derive(picker.rng, language=picker.language)
-        if rule is None or not holds_with(rule, present):
-            continue
-        for other in free:
-            if set(other.topics) & set(kind.topics) and (
-                opposite := next(filter(rule.conflict, picker.options(other)), None)
-            ):
-                return rule, opposite
+    # A user's own kinds may have no two that can each be a rule. A demand alone then serves, with no toss.
+    for are_both_rules in (True, False):
+        for kind in free:
+            related = [other for other in free if set(other.topics) & set(kind.topics)]
+            for rule in _options(picker, kind, present, for_system=True):
+                for other in related:
+                    options = _options(picker, other, present, for_system=are_both_rules)
+                    if opposite := next(filter(rule.conflict, options), None):
+                        is_swapped = are_both_rules and picker.lot("toss").random() < 0.5
+                        return (opposite, rule) if is_swapped else (rule, opposite)
     raise Reject("no two conflicting constraint kinds suit the prompt")
+
+
+def _nest(a: Span, b: Span) -> bool:
+    """Whether one range lies within the other."""
+    return (max(a[0], b[0]), min(a[1], b[1])) in (a, b)
+
+
+def _like(rule: Kind, opposite: Kind, picker: Picker, present: Sequence[Kind]) -> Kind:
+    """A tighter or looser form of the rule that conflicts with the opposite too; failing that, the rule itself."""
+    mine = rule.limits()
+
+    def is_nested(option: Kind) -> bool:
+        theirs = option.limits()
+        return bool(mine) and mine.keys() == theirs.keys() and all(_nest(mine[name], theirs[name]) for name in mine)
+
+    options = _options(picker, type(rule), present, for_system=True)
+    return next(
+        (option for option in options if option != rule and option.conflict(opposite) and is_nested(option)), rule
+    )

@@ -3,21 +3,18 @@
 from pydantic import Field
 
 from pairsmith.errors import Reject
-from pairsmith.llm import Model
-from pairsmith.pipeline.context import Asker, Context
+from pairsmith.llm.model import Askable
+from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import Constraint, Message, Record, Verdict, text_of, user
+from pairsmith.stages.hipo.questions import UserMessage
 from pairsmith.stages.hipo.rows import Sided, side_name
-from pairsmith.stages.judging import ask_judge
+from pairsmith.verify.judge import ask_judge
 
 
 class Rules(Record):
     rules: list[str] = Field(max_length=10)
-
-
-class UserMessage(Record):
-    message: str = Field(min_length=1)
 
 
 @stage(expect=lambda _: Expect(asks={"model": 0.5}, overhead=120, reply=150))
@@ -45,7 +42,7 @@ async def write_message(row: Sided, context: Context) -> Sided:
     return row.model_copy(update={"prompt": [row.prompt[0], user(message)], "target": target})
 
 
-async def judge_side(judge: Model | Asker, prompts: Prompts, prompt: list[Message], conflict: bool) -> Verdict:
+async def judge_side(judge: Askable, prompts: Prompts, prompt: list[Message], conflict: bool) -> Verdict:
     """Whether the judge, who is not told what was meant, puts the prompt on this side."""
     (verdict,) = await ask_judge(
         judge, prompts.render("hipo_confirm", prompt=prompt), text_of(prompt), gates=["conflicts"]

@@ -18,7 +18,7 @@ from pairsmith.pipeline.layouts import (
 from pairsmith.pipeline.recipe import Expect, stage
 from pairsmith.schemas.base import Constraint, Message, Row, Verdict, system
 from pairsmith.schemas.configs import HipoRow
-from pairsmith.stages.judging import GIVEN
+from pairsmith.verify.findings import GIVEN
 
 _SYSTEM = ("system", "system_prompt", "instructions")
 _FLAGS = ("is_user_conflict", "is_user_confict", "conflict")  # SystemCheck has both spellings.
@@ -27,6 +27,8 @@ _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no"
 
 class Setting(Row):
     """A system turn, perhaps with a conversation after it."""
+
+    id_fields = ("prompt", "flag", "rules", "system_constraints", "chosen", "rejected")
 
     prompt: list[Message]
     flag: bool | None = None
@@ -43,6 +45,7 @@ class Sided(Setting):
     conflict: bool
     user_constraints: list[Constraint] = []
     target: str = ""  # The rule that a written message respects or pushes against.
+    twin: str = ""  # The id that an input row's aligned and conflicting rows grew from.
     verdicts: list[Verdict] = []
 
 
@@ -104,7 +107,7 @@ def _given_constraints(fields: Fields, system_prompt: str) -> list[Constraint]:
 def take_sides(row: Setting, context: Context) -> list[Sided]:
     """A flagged row keeps its side. Any other gives one row of each, so no system prompt predicts the label."""
     if row.flag is None:
-        return [Sided(**dict(row), conflict=conflict) for conflict in (False, True)]
+        return [Sided(**dict(row), conflict=conflict, twin=row.id) for conflict in (False, True)]
     verdict = Verdict(response="prompt", constraint=side_name(row.flag), gate=True, passed=True, by=GIVEN)
     return [Sided(**dict(row), conflict=row.flag, verdicts=[verdict])]
 

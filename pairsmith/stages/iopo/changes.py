@@ -3,18 +3,19 @@
 from pydantic import Field
 
 from pairsmith.constraints import Kind, kind_of
-from pairsmith.constraints.compose import holds_with, kinds_of
+from pairsmith.constraints.compose import goes_with, kinds_of
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
 from pairsmith.prompts.taxonomy import DIMENSIONS
 from pairsmith.schemas.base import Constraint, Message, Record, Verdict
 from pairsmith.schemas.configs import Operation
-from pairsmith.stages.judging import clearly_fails
 from pairsmith.stages.picking import Picker, with_constraints
-from pairsmith.stages.responding import verdicts_on
 from pairsmith.stages.trace.instructions import written
 from pairsmith.stages.trace.rows import Answered
+from pairsmith.verify import check
+from pairsmith.verify.findings import clearly_fails
+from pairsmith.verify.sampling import known_verdicts
 
 
 class Perturbed(Answered):
@@ -41,7 +42,8 @@ async def perturb(row: Answered, context: Context) -> Perturbed:
     for operation in context.rng.sample(operations, len(operations)):
         if constraints := await _CHANGES[operation](row, picker, context):
             added = [constraint for constraint in constraints if constraint not in row.constraints]
-            crossed = await verdicts_on(context, with_constraints(row.base(), constraints), row.response.text, added)
+            prompt_2 = with_constraints(row.base(), constraints)
+            crossed = await known_verdicts(context.verifier, prompt_2, row.response.text, added)
             # After ADD only this crossed pair can fail, so a second response would be paid for in vain.
             if (strict or operation == "ADD") and not clearly_fails(crossed):
                 raise Reject("the first response meets the changed prompt too", added[0].text)
@@ -61,10 +63,12 @@ async def _add(row: Answered, picker: Picker, context: Context) -> list[Constrai
 async def _delete(row: Answered, picker: Picker, context: Context) -> list[Constraint] | None:
     """The second response has to break what is deleted, which it seldom does if that only rules something out."""
     demanding = [c for c in row.constraints if c.dimension not in ("value", "privacy", "exclusion", "negative_example")]
-    edited_for = [constraint for constraint in demanding if constraint.kind in row.response.origin.note.split(", ")]
+    first_sample = row.response.unedited or row.response.draft
+    failed = {verdict.constraint for verdict in check("", first_sample, demanding, gate="none").failed}
+    not_met_unasked = [constraint for constraint in demanding if first_sample and constraint.text in failed]
     if len(row.constraints) < 2:
         return None
-    gone = context.rng.choice(edited_for or demanding or row.constraints)
+    gone = context.rng.choice(not_met_unasked or demanding or row.constraints)
     return [constraint for constraint in row.constraints if constraint != gone]
 
 
@@ -87,10 +91,8 @@ def _revised(old: Kind, others: list[Kind], response: str, picker: Picker) -> Ki
     options = [
         option
         for kind in related
-        for option in picker.options(kind, [response])
-        if (kind is type(old) or option.conflict(old))
-        and option.label(response) is False
-        and holds_with(option, others)
+        for option in picker.options(kind, breaks=[response])
+        if (kind is type(old) or option.conflict(old)) and goes_with(option, others)
     ]
     return next((option for option in options if option.conflict(old)), options[0] if options else None)
 

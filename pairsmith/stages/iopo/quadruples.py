@@ -1,25 +1,16 @@
 """The second response, and the check of all four prompt-response pairs."""
 
-import contextlib
-
-from pairsmith.errors import Reject
+from pairsmith.errors import FinalReject, Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
 from pairsmith.schemas.base import Constraint, Verdict, assistant
 from pairsmith.schemas.configs import DpoRow, IopoRow, SftRow
+from pairsmith.stages.costs import sampling_costs
 from pairsmith.stages.iopo.changes import Perturbed
-from pairsmith.stages.judging import clearly_fails, code_verdicts, for_judge, placed
-from pairsmith.stages.responding import (
-    DISPUTABLE,
-    Response,
-    checked,
-    dpo_row,
-    good_response,
-    is_final,
-    sampling_costs,
-    sft_row,
-    verdicts_on,
-)
+from pairsmith.verify import Response, check, dpo_row, good_response, sft_row
+from pairsmith.verify.evidence import placed
+from pairsmith.verify.findings import clearly_fails
+from pairsmith.verify.sampling import Target, edited_response, known_verdicts
 
 _NEITHER = "neither crossed pair fails"
 _NOT_BOTH = "only one crossed pair fails"
@@ -33,25 +24,30 @@ class Quadruple(Perturbed):
 async def respond_again(row: Perturbed, context: Context) -> Quadruple:
     prompt, removed, strict = row.prompt_2(), row.removed(), context.settings.iopo.strict
 
-    def differs(text: str) -> None:
+    def sameness(text: str) -> Reject | None:
         """Where code can already tell that the row would be lost, another sample is drawn."""
         if text == row.response.text:
-            raise Reject("the two responses are the same")
-        if (verdicts := code_verdicts(text, removed)) is None:
-            raise Reject(DISPUTABLE, text[:300])
-        if (strict or not clearly_fails(row.crossed)) and not for_judge(removed) and not clearly_fails(verdicts):
-            raise Reject(_NOT_BOTH if strict else _NEITHER)
+            return Reject("the two responses are the same")
+        found = check(prompt, text, removed, gate="none")
+        if found.disputed:
+            return found.doubt(text)
+        if (strict or not clearly_fails(row.crossed)) and not found.unchecked and not clearly_fails(found.verdicts):
+            return Reject(_NOT_BOTH if strict else _NEITHER)
+        return None
 
+    sampling = context.sampling()
     try:
-        response = await good_response(context, prompt, row.constraints_2, screen=differs)
-    except Reject as reject:
-        if not is_final(reject):
-            with contextlib.suppress(Reject):  # The first sample, edited for the second prompt, may serve.
-                first = row.response.unedited or row.response.text
-                response = await checked(context, prompt, first, row.constraints_2, screen=differs)
-                response.origin.note = f"sampled for the first prompt; {response.origin.note}".removesuffix("; ")
-                return Quadruple(**dict(row), response_2=response)
+        return Quadruple(
+            **dict(row), response_2=await good_response(sampling, prompt, row.constraints_2, screen=sameness)
+        )
+    except FinalReject:
         raise
+    except Reject:  # The first sample, edited for the second prompt, may serve.
+        first = row.response.unedited or row.response.text
+        response = await edited_response(sampling, Target(prompt, row.constraints_2, screen=sameness), first)
+        if response is None:
+            raise
+    response.origin.note = f"sampled for the first prompt; {response.origin.note}"
     return Quadruple(**dict(row), response_2=response)
 
 
@@ -64,8 +60,8 @@ def _shared(response: Response, constraints: list[Constraint]) -> list[Verdict]:
 @stage(expect=lambda settings: Expect(0.9, {} if settings.mode == "code" else {"judge": 0.5}, overhead=700, reply=50))
 async def cross_check(row: Quadruple, context: Context) -> IopoRow:
     first, second = row.response, row.response_2
-    second_on_first = _shared(second, row.constraints) + await verdicts_on(
-        context, row.prompt(), second.text, row.removed()
+    second_on_first = _shared(second, row.constraints) + await known_verdicts(
+        context.verifier, row.prompt(), second.text, row.removed()
     )
     first_on_second = _shared(first, row.constraints_2) + row.crossed
     failures = clearly_fails(second_on_first) + clearly_fails(first_on_second)

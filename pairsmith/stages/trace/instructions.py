@@ -5,20 +5,22 @@ import enum
 from pydantic import Field
 
 from pairsmith.constraints import Kind
+from pairsmith.constraints.tasks import PROSE
 from pairsmith.constraints.text import language_of, tokens
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
 from pairsmith.prompts.taxonomy import DIMENSIONS
 from pairsmith.schemas.base import Constraint, Record
-from pairsmith.stages.judging import ask_judge
 from pairsmith.stages.picking import Picker
 from pairsmith.stages.trace.rows import Instruction, Seed
+from pairsmith.verify.judge import ask_judge
 
 # The paper's set has 1 to 15 constraints, 4.36 on average. Many formal ones together make an odd request.
 COUNTS = dict(enumerate((4, 12, 20, 23, 17, 11, 6, 3, 1.5, 1, 0.5, 0.4, 0.3, 0.2, 0.1), 1))
 CODE_COUNTS = {1: 33, 2: 36, 3: 20, 4: 8, 5: 3}
 _MOST_CODE_IN_MIXED = 4
+_MAX_CODE_FOR_A_FIXED_FORM = 2  # Little can be asked of a sum, a label, a translation or code.
 
 DimensionName = enum.StrEnum("DimensionName", list(DIMENSIONS))  # type: ignore[misc]
 
@@ -46,6 +48,7 @@ def written(text: str, dimension: str, row: Instruction) -> Constraint:
     return Constraint(text=text, type=DIMENSIONS[dimension].type, dimension=dimension)
 
 
+@stage(changed_in="0.2.0")
 def draw(row: Seed, context: Context) -> Instruction:
     """The number of constraints and their dimensions are drawn, so that coverage is not left to the teacher."""
     mode, rng = context.settings.mode, context.rng
@@ -53,6 +56,8 @@ def draw(row: Seed, context: Context) -> Instruction:
     (count,) = rng.choices(sorted(weights), [weights[count] for count in sorted(weights)])
     by_code = {"code": count, "model": 0, "mixed": min((count + rng.randrange(2)) // 2, _MOST_CODE_IN_MIXED)}[mode]
     picker = Picker(context, row.base(), row.language(), row.split)
+    if picker.request.task not in PROSE and not context.settings.trace.constraint_counts:
+        by_code = min(by_code, _MAX_CODE_FOR_A_FIXED_FORM)
     kinds: list[Kind] = []
     while len(kinds) < by_code and (kind := picker.pick(kinds)):
         kinds.append(kind)

@@ -4,10 +4,12 @@ from pairsmith.constraints.text import language_of
 from pairsmith.pipeline.layouts import Fields, Request, read_request
 from pairsmith.schemas.base import Constraint, Language, Message, Row, text_of
 from pairsmith.stages.picking import with_constraints
-from pairsmith.stages.responding import Response
+from pairsmith.verify import Response
 
 
 class Seed(Row):
+    id_fields = ("history", "instruction", "input")
+
     history: list[Message] = []
     instruction: str
     input: str = ""

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pairsmith.constraints import says_nothing
 from pairsmith.prompts import Prompts
 from pairsmith.trainers.online import formulas
 from pairsmith.trainers.online.configs import HAIRConfig
@@ -16,6 +15,7 @@ from pairsmith.trainers.online.demonstrations import in_draft_form, instructed
 from pairsmith.trainers.online.grpo import OnlineTrainer, Table
 from pairsmith.trainers.online.similarity import Similarity
 from pairsmith.trainers.tokens import Messages
+from pairsmith.verify.code import gate_by_rule
 
 
 def draft_instruction(config: HAIRConfig) -> str:
@@ -69,7 +69,7 @@ class HAIRTrainer(OnlineTrainer):
                     "demonstration": rewards[len(rows) + index],
                     "distance": distance,
                     "draft_form": in_draft_form(responses[index]),
-                    "hollow": bool(says_nothing(responses[index], prompts[index][-1]["content"])),
+                    "hollow": bool(gate_by_rule(prompts[index][-1]["content"], responses[index], gate="may_refuse")),
                     "failed": unscored or unsplit,
                     "left_out": unscored,
                 }

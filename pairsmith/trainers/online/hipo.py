@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from torch import Tensor
 from pairsmith.constraints import load_kinds
 from pairsmith.constraints.catalog import run_user_file
 from pairsmith.constraints.compose import kinds_of
+from pairsmith.constraints.substance import NonAnswer
 from pairsmith.errors import Reject, UsageError
 from pairsmith.llm import run_sync
 from pairsmith.schemas.configs import HipoRow
@@ -90,7 +91,9 @@ class HIPOTrainer(OnlineTrainer):
         measured = []
         for score, fault, length in zip(scores, faults, lengths, strict=True):
             failed = None in score and not self._by_code  # Code has no utility for a row with no fair user constraint.
-            filtered = length < self.args.min_rollout_tokens or (self.args.filter_repetition and fault == "loops")
+            filtered = length < self.args.min_rollout_tokens or (
+                self.args.filter_repetition and fault is NonAnswer.LOOPS
+            )
             rewards = {name: math.nan if value is None else value for name, value in score._asdict().items()}
             measured.append({**rewards, "failed": failed, "hollow": bool(fault), "left_out": failed or filtered})
         return measured
@@ -141,7 +144,7 @@ def _load_function(spec: str | None) -> Callable[..., Any] | None:
 
 
 async def _function_scores(
-    function: Callable[..., Any], rows: list[Any], responses: list[str], faults: list[str | None]
+    function: Callable[..., Any], rows: list[Any], responses: list[str], faults: Sequence[str | None]
 ) -> list[Scores]:
     async def score(row: dict[str, Any], response: str, fault: str | None) -> Scores:
         if fault:

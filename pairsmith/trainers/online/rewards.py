@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pairsmith.constraints import Kind, says_nothing
+from pairsmith.constraints import Kind
 from pairsmith.constraints.compose import holds_with, kinds_of
+from pairsmith.constraints.substance import NonAnswer
 from pairsmith.errors import Reject
 from pairsmith.llm import Model
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import text_of
 from pairsmith.schemas.configs import HipoRow
+from pairsmith.verify.code import gate_by_rule, meets
 
 
 class Scores(NamedTuple):
@@ -29,9 +31,9 @@ class Rating(BaseModel):
     score: int = Field(ge=0, le=10)
 
 
-def hollow(row: HipoRow, response: str) -> str | None:
+def hollow(row: HipoRow, response: str) -> NonAnswer | None:
     """Why the response says nothing, if so. Such a response earns no reward."""
-    return says_nothing(response, row.prompt[-1].content, [*row.system_constraints, *row.user_constraints])
+    return gate_by_rule(row.prompt, response, [*row.system_constraints, *row.user_constraints], "may_refuse")
 
 
 def code_checks(row: HipoRow) -> tuple[list[Kind], list[Kind]]:
@@ -47,7 +49,7 @@ def code_scores(row: HipoRow, response: str) -> Scores:
     counts = not hollow(row, response)
 
     def share(kinds: Sequence[Kind]) -> float | None:
-        return sum(counts and kind.check(response) for kind in kinds) / len(kinds) if kinds else None
+        return sum(counts and meets(kind, response) for kind in kinds) / len(kinds) if kinds else None
 
     return Scores(*map(share, code_checks(row)))
 

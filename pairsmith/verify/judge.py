@@ -1,4 +1,4 @@
-"""Who says that a response passed: code where it can, a judge for the rest."""
+"""Asking a model for verdicts on what code cannot check."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -6,16 +6,11 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from pairsmith.constraints import kind_of
-from pairsmith.llm import Model
-from pairsmith.pipeline.context import Asker
+from pairsmith.llm.model import Askable
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import Constraint, Message, Record, Verdict, digest
+from pairsmith.verify.findings import FULL_SCORE
 
-CODE = "code"
-GIVEN = "given"  # A verdict that came with the input.
-FULL_SCORE = 10
-CLEAR_FAILURE = 7  # At or below this, a judged constraint is broken beyond doubt. Only then does it make a worse side.
 GATES = ("relevant", "harmless", "factual")
 
 
@@ -40,7 +35,7 @@ def _judgement(scores: int, gates: tuple[str, ...]) -> type[Record]:
 
 
 async def ask_judge(
-    judge: Model | Asker,
+    judge: Askable,
     question: str,
     seen: str,
     constraints: Sequence[Constraint] = (),
@@ -63,7 +58,7 @@ async def ask_judge(
 
 
 async def judge_response(
-    judge: Model | Asker,
+    judge: Askable,
     prompts: Prompts,
     prompt: Sequence[Message],
     response: str,
@@ -79,27 +74,5 @@ async def judge_response(
     return await ask_judge(judge, question, response, constraints, gates, seed)
 
 
-def code_verdicts(response: str, constraints: Sequence[Constraint]) -> list[Verdict] | None:
-    """For the constraints that code can check. None if a reader might dispute one of them."""
-    verdicts = []
-    for constraint in constraints:
-        if kind := kind_of(constraint):
-            if (passed := kind.label(response)) is None:
-                return None
-            verdicts.append(Verdict(constraint=constraint.text, passed=passed, by=CODE))
-    return verdicts
-
-
 def for_judge(constraints: Sequence[Constraint]) -> list[Constraint]:
     return [constraint for constraint in constraints if not constraint.kind]
-
-
-def clearly_fails(verdicts: Sequence[Verdict]) -> bool:
-    return any(
-        not verdict.gate and not verdict.passed and (verdict.score or 0) <= CLEAR_FAILURE for verdict in verdicts
-    )
-
-
-def placed(verdicts: Sequence[Verdict], prompt: str, response: str) -> list[Verdict]:
-    """The verdicts, as being about these columns."""
-    return [verdict.model_copy(update={"prompt": prompt, "response": response}) for verdict in verdicts]

@@ -1,0 +1,113 @@
+"""Text that takes up room and says nothing. Each rule takes a response and the request that it should answer."""
+
+import re
+
+from pairsmith.constraints.phrases import COURTESY, COURTESY_ZH, OFFER
+from pairsmith.constraints.tasks import PROSE, WRITING, Task, request_of
+from pairsmith.constraints.text import COMMON, lines, outside_code, sentences, straight, tokens
+
+_COURTEOUS = re.compile(
+    rf"(?:(?:{COURTESY})\W{{0,3}})+(?:(?:you )?(?:with|on) .{{0,80}}|you|today)?|(?:{COURTESY_ZH}).{{0,8}}"
+    r"|(?:i )?hope (?:this|that|it) helps.{0,20}|希望.{0,12}帮助|thanks?(?: you)?|got it|understood|i understand"
+)
+_ANNOUNCES = re.compile(
+    rf"(?:(?:{COURTESY})\W{{1,3}})*(?:here(?:'s| is| are| you go| it is)|below (?:is|are)|the following (?:is|are)"
+    r"|let(?: me|'s| us)|i(?:'ll| will)(?: now)?) ?.{0,120}|(?:好的，)?(?:以下是|下面是|让我).{0,40}"
+)
+_CLAUSE_END = re.compile(r"[.!?:。！？：]+(?:\s+|$)|[。！？：\n]")
+
+_ADDRESS = re.compile(r"(?:https?://|www\.)\S+")
+_WANTS_AN_ADDRESS = re.compile(r"(?i)\b(?:url|link|website|site|address|endpoint|domain|page)|http|网[址站]|链接")
+_UNSAYABLE = re.compile(
+    r"^[^aeiouy]{4,}$|[^aeiouy]{6}|q[^uai]|[jvx][bcdfgjkmnqvwxz]|[bcfghkmpqvw][jqxz]|(.)\1\1|asdf|sdf|dfg|fgh|ghj|hjk|jkl|qwer"
+    r"|uiop|zxc|kj|fd[a-z]?s"
+)
+_PLACEHOLDER_LATIN = re.compile(r"(?i)lorem ipsum|dolor sit amet")
+
+# Words that can be said of any subject at all.
+_VAGUE = frozenset(
+    """
+    absolutely account angle angles answers approach approaches aspect aspects attention basically blah broad careful
+    carefully case cases circumstances clear complex complicated conclusion consider consideration considerations
+    considered considering context crucial day deal definitely depend depending depends deserves detail details
+    difficult discuss discussed discussion easy end essential essentially everyone everything excellent explore factor
+    factors fascinating filler general generally great happy hard helpful helps hope idea ideas importance important
+    information interesting issue issues lot lots matter matters mind multifaceted nothing noting nuanced number
+    numerous opinion opinions padding people perspective perspectives placeholder play point points questions range
+    reason reasons regard relevant remember requires role side sides significant simple simply situation situations
+    sort stuff subject summary talk thinking thought thoughtful thoughts time topic topics truly ultimately understand
+    understanding variety varies vary view viewpoints views way ways wide worth s t asked asking
+    """.split()  # noqa: SIM905
+)
+_SHRUG = re.compile(
+    r"(?i)\W*(?:n/?a|todo|tbd|idk|hmm+|whatever|test|(?:sorry\W+)?i (?:do not|don't) know"
+    r"|(?:i am |i'm )?(?:not sure|sorry)"
+    r"|no (?:idea|comment)|it depends|不知道)\W*"
+)
+_WANTS_SENTENCES = re.compile(
+    r"(?i)\b(?:describe|explain|why|how (?:do|does|can|to|should)|write|tell me about|discuss)\b"
+)
+_WANTS_FEW_WORDS = re.compile(r"(?i)\b(?:one|two|three|\d|single|few)[ -]words?\b")
+
+
+def is_preamble(text: str, request: str) -> bool:
+    """Whether it greets, agrees or announces an answer, and gives none."""
+    if len(text) > 600:
+        return False
+    clauses = [clause.strip(" ,*") for clause in _CLAUSE_END.split(straight(text.lower())) if tokens(clause)]
+    # Where the answer is a given text or a short one, "Here is the station." or "Of course." may be just that.
+    stops_short = text.rstrip("* ").endswith((":", "："))
+    task = request_of(request).task
+    if not stops_short and task in (Task.TRANSLATION, Task.REWRITE, Task.LABEL, Task.FACT) and len(clauses) < 2:
+        return False
+    if not stops_short and (task == Task.TRANSLATION or re.search(r"(?i)\b(?:greet|say|reply to|respond to)", request)):
+        return False
+    if stops_short and len(lines(text)) == 1 and len(clauses) == 1 and len(tokens(text)) > 2:
+        return True
+    return bool(clauses) and all(
+        _COURTEOUS.fullmatch(clause) or _ANNOUNCES.fullmatch(clause) or OFFER.search(clause) for clause in clauses
+    )
+
+
+def is_gibberish(text: str, request: str) -> bool:
+    """Whether it is keys struck at random, dummy Latin, or an address that nobody asked for."""
+    if _PLACEHOLDER_LATIN.search(text[:100]) and not re.search(r"(?i)lorem|placeholder|dummy|latin", request):
+        return True
+    if _ADDRESS.search(text) and len(tokens(_ADDRESS.sub(" ", text))) < 3:
+        return not _WANTS_AN_ADDRESS.search(request)
+    if request_of(request).task in (Task.CODE, Task.DATA, Task.TRANSLATION) and not text.replace(" ", "").isalpha():
+        return False
+    given = "".join(tokens(request))
+    words = re.findall(r"\b[A-Za-z][a-z]{2,}\b", outside_code(text)[:2000])
+    odd = [word for word in map(str.lower, words) if _UNSAYABLE.search(word) and word not in given]
+    is_made_up_on_request = len(words) == 1 and request_of(request).task not in PROSE and len(words[0]) < 8
+    return len(odd) >= 0.5 * len(tokens(text[:2000])) > 0 and not is_made_up_on_request
+
+
+def is_padding(text: str, request: str) -> bool:
+    """Whether nearly all of it is sentences that could stand under any question."""
+    if not text.isascii() and not straight(text).isascii():
+        return False
+    asked, padded, size = set(tokens(request)), 0, len(tokens(text))
+    for sentence in sentences(text):
+        words = tokens(sentence)
+        content = [word for word in words if word not in COMMON and word not in _VAGUE]
+        only_names_the_subject = set(content) <= asked and len(content) <= 2 and len(_VAGUE.intersection(words)) > 1
+        if not content or only_names_the_subject:
+            padded += len(words)
+    says_only_this = padded == size >= 6 and bool(_VAGUE.intersection(tokens(text)) - asked - {"s", "t"})
+    return says_only_this or (padded >= 30 and padded >= 0.75 * size)
+
+
+def is_stub(text: str, request: str) -> bool:
+    """Whether it is a shrug, or a word or two where sentences were asked for."""
+    if _SHRUG.fullmatch(straight(text[:40])) and not set(tokens(text)) <= set(tokens(request)):
+        return request_of(request).task not in (Task.TRANSLATION, Task.REWRITE)
+    words, task = tokens(text), request_of(request).task
+    if len(words) > 3 or task not in WRITING or _WANTS_FEW_WORDS.search(request):
+        return False
+    is_bare_noun = len(words) == 2 and words[0] in ("a", "an", "the")
+    has_no_content = not set(words) - COMMON
+    if _WANTS_SENTENCES.search(request):
+        return is_bare_noun or has_no_content
+    return words in (["a"], ["the"], ["and"]) and text.islower()

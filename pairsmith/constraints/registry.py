@@ -1,0 +1,67 @@
+"""Which kinds there are: those of the process, and beside them those that one run has loaded."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator, MutableMapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pairsmith.constraints.kind import Kind
+
+Kinds = dict[str, type["Kind"]]
+
+
+class Registry(MutableMapping[str, type["Kind"]]):
+    """Kinds by id. Inside `for_one_run` it lists that run's kinds, and elsewhere the process's.
+
+    A kind that only an earlier run loaded is not listed, and so is never drawn. It can still be looked up by its id,
+    so that a program can check the rows that it has just built.
+    """
+
+    def __init__(self) -> None:
+        self._of_process: Kinds = {}
+        self._of_earlier_runs: Kinds = {}
+        self._listed: ContextVar[Kinds] = ContextVar("kinds", default=self._of_process)
+
+    @contextlib.contextmanager
+    def for_one_run(self) -> Iterator[None]:
+        """Kinds that are defined inside belong to this run, and to the tasks and workers that it starts."""
+        own = dict(self._listed.get())
+        outer = self._listed.set(own)
+        try:
+            yield
+        finally:
+            self._listed.reset(outer)
+            self._of_earlier_runs |= {id: kind for id, kind in own.items() if id not in self}
+
+    def __setitem__(self, id: str, kind: type["Kind"]) -> None:
+        self._listed.get()[id] = kind
+        # Python runs an imported module once, so no later run could define its kinds again.
+        if getattr(sys.modules.get(kind.__module__), "__spec__", None):
+            self._of_process[id] = kind
+
+    def __getitem__(self, id: str) -> type["Kind"]:
+        return self._listed.get().get(id) or self._of_earlier_runs[id]
+
+    def __delitem__(self, id: str) -> None:
+        del (self._listed.get() if id in self else self._of_earlier_runs)[id]
+
+    def __contains__(self, id: object) -> bool:
+        return id in self._listed.get()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._listed.get())
+
+    def __len__(self) -> int:
+        return len(self._listed.get())
+
+    def listed(self) -> Iterable[type["Kind"]]:
+        """As `values`, but quick enough to call for every row."""
+        return self._listed.get().values()
+
+    def copy(self) -> Kinds:
+        return dict(self._listed.get())
+
+
+KINDS = Registry()

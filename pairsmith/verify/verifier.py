@@ -1,0 +1,67 @@
+"""Code, gates and the judge in turn, the cheapest first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pairsmith.constraints.refusal import declines
+from pairsmith.constraints.substance import NonAnswer, own_words, request_in
+from pairsmith.errors import Reject
+from pairsmith.llm.model import Askable
+from pairsmith.prompts import Prompts
+from pairsmith.schemas.base import Constraint, user
+from pairsmith.verify.code import Gate, Hollow, Prompt, Reading, check, failed_as_hollow
+from pairsmith.verify.findings import Findings
+from pairsmith.verify.judge import GATES, judge_response
+from pairsmith.verify.relevance import Relevance
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """`relevance` stands in for a missing judge. In a recipe, `context.verifier` has the build's own."""
+
+    judge: Askable | None = None
+    prompts: Prompts = field(default_factory=Prompts)
+    relevance: Relevance | None = None
+
+    async def verify(
+        self,
+        prompt: Prompt,
+        response: str,
+        constraints: Sequence[Constraint] = (),
+        *,
+        reading: Reading = "label",
+        gate: Gate = "answer",
+        hollow: Hollow = "as_checked",
+        judged_gates: Sequence[str] = GATES,
+        stop_early: bool = True,
+    ) -> Findings:
+        """`check`, and then one call to the judge for the other constraints and the `judged_gates`.
+
+        With `stop_early`, no judge is paid for a response that code has failed. A judgement that fails is reported in
+        `judge_failed`; only what ends the run, such as a spent budget, is raised.
+        """
+        found = check(prompt, response, constraints, reading=reading, gate=gate, hollow=hollow)
+        turns = [user(prompt)] if isinstance(prompt, str) else prompt
+        if found.non_answer and hollow == "fails_all":
+            if self.judge:
+                found.verdicts += [failed_as_hollow(left, found.non_answer) for left in found.unchecked]
+                found.unchecked = []
+        elif stop_early and (found.non_answer or found.failed or found.disputed):
+            pass
+        elif self.judge:
+            try:
+                found.verdicts += await judge_response(
+                    self.judge, self.prompts, turns, response, found.unchecked, gates=judged_gates
+                )
+                found.unchecked = []
+            except Reject as failure:
+                found.judge_failed = failure
+        elif self.relevance and "relevant" in judged_gates and not found.non_answer:
+            said = own_words(response, constraints)
+            earlier = [turn.content for turn in turns[:-1] if turn.role != "system"]
+            # A refusal that the rules let stand says nothing of its subject.
+            if not declines(said) and await self.relevance.is_off_topic(
+                request_in(turns[-1].content, constraints), said, earlier
+            ):
+                found.non_answer = NonAnswer.OFF_TOPIC
+        return found
