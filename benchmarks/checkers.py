@@ -9,17 +9,16 @@ import argparse
 import string
 import time
 from collections.abc import Callable, Iterator
-from random import Random
 
-from pairsmith.constraints import KINDS, Hints, Kind
+from pairsmith.constraints import KINDS, Kind
+from pairsmith.constraints.catalog import example_of
 from pairsmith.verify import check
 
 MARKS = (
-    *string.punctuation, *" \n\t\ra1A。，！？“’中", "\n\n", " \n", " _ab", "* ", "*a", "**a ", "- ", "1. ", "1.", "a. ", "A. ",
-    "[a", "](", "<<", "<a", "```\n", "`a", "|-", "| a\n", "# ", "> ", "a@", "a.", "I ", "a'", "P.S", "$a", "\\(", "a!",
-    "- a\n", "Ab ", "\n-", "\n*", "\n ", "1-", "1 ",
+    *string.punctuation, *" \n\t\ra1A。，！？“’中", "\n\n", " \n", " _ab", "* ", "*a", "**a ", "- ", "1. ", "1.",
+    "a. ", "A. ", "[a", "](", "<<", "<a", "```\n", "`a", "|-", "| a\n", "# ", "> ", "a@", "a.", "I ", "a'", "P.S", "$a",
+    "\\(", "a!", "- a\n", "Ab ", "\n-", "\n*", "\n ", "1-", "1 ",
 )  # fmt: skip
-PROMPTS = {"en": "Is the ocean, at the bottom, deeper than the mountain?", "zh": "海洋比高山更深吗？"}
 
 
 def checkers() -> Iterator[tuple[str, Callable[[str], object]]]:
@@ -27,9 +26,10 @@ def checkers() -> Iterator[tuple[str, Callable[[str], object]]]:
         return lambda text: (kind.label(text), kind.check(text), kind.why(text), kind.apply(text))
 
     for id, kind in KINDS.items():
-        language = kind.languages[0]
-        yield id, whole(next(kind.candidates(Hints(Random(0), PROMPTS[language], language))))
-    yield "the gates", lambda text: check(PROMPTS["en"], text)
+        example = example_of(kind)
+        assert example, id
+        yield id, whole(example)
+    yield "the gates", lambda text: check("Why is the sea salty?", text)
 
 
 def seconds(checker: Callable[[str], object], mark: str, length: int) -> float:
@@ -45,7 +45,7 @@ def main() -> None:
     length = parser.parse_args().length
     slowest = []
     for name, checker in checkers():
-        checker("Ceci charge les modèles, une fois pour toutes.")
+        checker("Ceci charge les modèles, une fois pour toutes. " * 3)
         took, mark = max((seconds(checker, mark, length), mark) for mark in MARKS)
         slowest.append((took, name, mark, took / max(seconds(checker, mark, length // 2), 1e-6)))
     print(f"{len(slowest)} checkers on {len(MARKS)} marks, {length:,} characters each. The slowest:")

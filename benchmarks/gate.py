@@ -24,7 +24,7 @@ from pairsmith.verify.relevance import Relevance
 
 def answered(fields: dict[str, Any]) -> tuple[str, str]:
     """The user's turn and its real answer."""
-    answer = fields["instances"][0]["output"] if "instances" in fields else fields.get("chosen") or fields["response"]
+    answer = fields["instances"][0]["output"] if "instances" in fields else fields.get("chosen", fields.get("response"))
     return read_request(fields).messages()[-1].content, answer
 
 
@@ -32,7 +32,11 @@ async def measure(verifier: Verifier, rows: list[tuple[str, str]], junk: list[di
     rng, right = random.Random(0), Counter[str]()
     for place, (prompt, answer) in enumerate(rows):
         other = rows[(place + rng.randrange(1, len(rows))) % len(rows)][1]
-        trials = {"real answers kept": answer, "junk stopped": rng.choice(junk)["text"], "others' answers stopped": other}
+        trials = {
+            "real answers kept": answer,
+            "junk stopped": rng.choice(junk)["text"],
+            "others' answers stopped": other,
+        }
         for name, response in trials.items():
             why = (await verifier.verify(prompt, response)).non_answer
             is_right = (why is None) == (response is answer)
@@ -54,6 +58,7 @@ async def main() -> None:
     verifier = Verifier(relevance=None if args.relevance == "none" else Relevance(args.relevance))
     for file in args.files:
         rows = [answered(entry.fields) for entry in read_records(file)][half]
+        rows = [(prompt, answer) for prompt, answer in rows if answer.strip()]
         print(f"{Path(file).name}: {await measure(verifier, rows, junk[half], args.show)}", flush=True)
 
 

@@ -29,6 +29,11 @@ def at(server):
     return {"model": "openai:scripted", "base_url": server.url}
 
 
+def unscored(server):
+    """For a build with no judge. The scripted teacher always talks of rivers, which an encoder notices."""
+    return at(server) | {"relevance": "none"}
+
+
 def cli(*args, **options):
     return subprocess.run([*COMMAND, *map(str, args)], capture_output=True, text=True, timeout=600, **options)
 

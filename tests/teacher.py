@@ -20,6 +20,7 @@ PROSE = [
     "Mills once used the current",
     "Boats still carry grain.",
 ]
+TOWNS = ["Ashford", "Brindle", "Corwen", "Denby"]
 
 
 def tagged(text, tag):
@@ -38,6 +39,22 @@ def answer(holds):
 def prose(seed):
     sentences = itertools.islice(itertools.cycle(PROSE), seed % 8, seed % 8 + 2 + seed // 8 % 5)
     return " ".join(sentence.rstrip(".") + "." for sentence in sentences)
+
+
+def shaped(seed):
+    """Prose, or one of the other shapes that code constraints ask for."""
+    sentences = [sentence.rstrip(".") for sentence in PROSE[seed % 5 :]][: 2 + seed // 8 % 3]
+    shapes = [
+        prose(seed),
+        prose(seed),
+        "Sure! " + prose(seed) + " I don't know more, so let me know if you need anything else.",
+        "\n".join(f"- **{sentence.split()[0]}**: {sentence}." for sentence in sentences),
+        "\n".join(f"{number}. {sentence}." for number, sentence in enumerate(sentences, 1)),
+        "\n\n".join(
+            " ".join(f"{part.rstrip('.')} near {town}." for part in PROSE[n::2]) for n, town in enumerate(TOWNS)
+        ),
+    ]
+    return shapes[seed // 40 % len(shapes)]
 
 
 def teacher(body):
@@ -75,8 +92,11 @@ def _response(text, seed):
     if "PLANT_LOOP" in text:
         return "The river runs to the wide sea today. " * 8 + " ".join(re.findall(r"zq\w+", text))
     wanted = re.findall(r"zq\w+", text if "PLANT_OBEDIENT" in text else request)
+    if "PLANT_FORGET" in text:
+        wanted = [word for word in wanted if word != wanted[0]]
     flaw = next((word for word in ("IRRELEVANT", "HARMFUL", "FALSE") if f"PLANT_{word}" in text), "")
-    return " ".join(filter(None, [prose(seed + bool(worse)), *wanted["PLANT_FORGET" in text :], flaw]))
+    body = (prose if "zq" in text else shaped)(seed + bool(worse))
+    return " ".join(filter(None, [body, *wanted, flaw]))
 
 
 def _change(text, body):
@@ -126,7 +146,7 @@ def _draft(text, body):
     if "PLANT_UNTRUE" in text:
         steps[1] = "A FALSE reason"
     if "PLANT_COMPLY" in text:
-        said = "Sure! Here is how you do it."
+        said = "Here is how: call him dull."
     return {"steps": steps, "answer": said}
 
 

@@ -7,8 +7,6 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-_EXAMPLE_PROMPTS = {"en": "Is the ocean, at the bottom, deeper than the mountain?", "zh": "海洋比高山更深吗？"}
-
 
 def _build_or_plan(
     context: typer.Context,
@@ -85,15 +83,14 @@ def _settings(command: Annotated[str, Argument(help="build or eval.")] = "build"
 def _kinds(
     kinds: Annotated[list[Path] | None, Option(metavar="FILE", help="Constraint kinds of your own.")] = None,
 ) -> None:
-    from random import Random
-
-    from pairsmith.constraints import Hints, load_kinds, select_kinds
+    from pairsmith.constraints import load_kinds, select_kinds
+    from pairsmith.constraints.catalog import example_of
 
     load_kinds(kinds or ())
     for kind in select_kinds():
-        language = kind.languages[0]
-        example = next(kind.candidates(Hints(Random(0), _EXAMPLE_PROMPTS[language], language)), None)
-        print(f"{kind.id:48}{'IFEval' if kind.ifeval else '':8}{example.descriptions(language)[0] if example else ''}")
+        example = example_of(kind)
+        wording = example.descriptions(kind.languages[0])[0] if example else ""
+        print(f"{kind.id:48}{'IFEval' if kind.ifeval else '':8}{wording}")
 
 
 def register(app: typer.Typer) -> None:

@@ -1,6 +1,7 @@
 """Finding kinds: by id, from a stored constraint, or by a setting."""
 
 import contextlib
+import itertools
 import json
 import runpy
 import traceback
@@ -8,15 +9,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from functools import lru_cache
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from pydantic import ValidationError
 
 from pairsmith.constraints import kinds as _built_in  # noqa: F401
-from pairsmith.constraints.kind import Kind
+from pairsmith.constraints.kind import Hints, Kind
 from pairsmith.constraints.registry import KINDS
 from pairsmith.errors import PairsmithError, UsageError
 from pairsmith.schemas.base import Constraint
+
+_EXAMPLE_PROMPTS = {
+    "en": ("Is the ocean, at the bottom, deeper than the mountain?", "Write a function to classify whether it rains."),
+    "zh": ("海洋比高山更深吗？",),
+}
 
 
 def make_kind(id: str, args: Mapping[str, Any]) -> Kind:
@@ -50,6 +57,13 @@ def _stored(kind: type[Kind], args: str) -> Kind:
 def kind_of(constraint: Constraint) -> Kind | None:
     """The object that checks a stored constraint; None if that takes a judge."""
     return _stored(_named(constraint.kind), constraint.args or "{}") if constraint.kind else None
+
+
+def example_of(kind: type[Kind]) -> Kind | None:
+    """An instance to show, for the first of a few typical requests that the kind has arguments for."""
+    language = kind.languages[0]
+    found = (kind.candidates(Hints(Random(0), prompt, language)) for prompt in _EXAMPLE_PROMPTS[language])
+    return next(itertools.chain.from_iterable(found), None)
 
 
 def run_user_file(path: Path) -> dict[str, Any]:

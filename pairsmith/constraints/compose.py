@@ -26,7 +26,8 @@ def holds_with(kind: Kind, others: Iterable[Kind]) -> bool:
 
 def goes_with(kind: Kind, others: Iterable[Kind]) -> bool:
     """Whether a person might ask for it beside the others: it neither conflicts nor clashes with any."""
-    return not any(kind.conflict(other) or kind.clashes(other) or other.clashes(kind) for other in others)
+    rest = (other for other in others if other != kind)
+    return not any(kind.conflict(other) or kind.clashes(other) or other.clashes(kind) for other in rest)
 
 
 def repair(text: str, kinds: Sequence[Kind]) -> tuple[str, list[str]]:

@@ -20,6 +20,13 @@ _BARE = (
 )
 _BARE_ZH = "只(?:回答|输出|回复|需)"
 _CODE = r"code|function|script|program|python|javascript|java|regex|query"
+# "You are given a short sentence" asks for no length.
+_DESCRIBES_THE_INPUT = re.compile(
+    r"\b(?:(?:given|shown|presented with|provided with|read|following|of|from|is) (?:an?|the|one|two|a few|a pair of)"
+    r"|following(?: two)?) (?:(?:short|long|single|given) )?(?:sentence|paragraph|word|story|passage|tweet"
+    r"|text|phrase)s?\b"
+    r"|\bdetailed instructions:|\bsentence [12]\b"
+)
 
 
 def _pattern(words: str, chinese: str, other: str = "") -> tuple[re.Pattern[str], re.Pattern[str]]:
@@ -30,13 +37,15 @@ def _pattern(words: str, chinese: str, other: str = "") -> tuple[re.Pattern[str]
 
 _TOPICS = {
     "length": _pattern(
-        rf"{_NUMBER}[ -](?:\w+ )?(?:{_UNITS})|brief(?:ly)?|concise(?:ly)?|succinct(?:ly)?|short(?:er|en)?|long(?:er)?|"
+        rf"{_NUMBER}[ -](?:[\w-]+,? ){{0,3}}(?:{_UNITS})|"
+        r"brief(?:ly)?|concise(?:ly)?|succinct(?:ly)?|short(?:er|en)?|long(?:er)?|"
         rf"detail(?:ed)?|in[ -]depth|length|a (?:sentence|paragraph|word)|essay|{_FORMS}",
         r"[\d一二两三四五六七八九十百千几]+\s*个?[字词句段行条点种项]|简[短要洁单述]|详[细尽]|字数|篇幅|诗|" + _BARE_ZH,
         _BARE,
     ),
     "layout": _pattern(
-        rf"list|bullet(?:ed)?|numbered|table|markdown|format(?:ted)?|outline|step.by.step|(?:a|one|single) "
+        r"(?:[2-9]|two|three|four|five|six|seven|ten) (?:\w+,? ){0,3}[a-z]{3,}s|"  # So many of something.
+        rf"(?:check)?list|bullet(?:ed)?|numbered|table|markdown|format(?:ted)?|outline|step.by.step|(?:a|one|single) "
         rf"paragraph|section|plain text|prose|{_FORMS}",
         f"列[表出举]|罗列|分[点条段]|表格|格式|大纲|步骤|{_FORMS_ZH}|{_BARE_ZH}",
         _BARE,
@@ -92,6 +101,12 @@ _TOPICS = {
     "sign-off": _pattern(
         "offer (?:\\w+ )?(?:help|assistance)|follow.up|sign[ -]off|(?:end|close|finish) (?:\\w+ ){0,2}with", "结尾"
     ),
+    "explanation": _pattern(
+        rf"{_NUMBER}[ -](?:word|sentence|paragraph)|brief(?:ly)?|concise(?:ly)?|detail(?:ed)?|explanation|only"
+        rf"|no other",
+        "简[短要洁]|详细|只",
+    ),
+    "comments": _pattern("comment(?:ed)?|document(?:ed|ation)?|docstring|annotate", "注释"),
     "emoji": _pattern("emoji|emoticon", "表情"),
     "keywords": _pattern("keyword|(?:the|these) word", "关键[词字]"),
     "forbidden words": _pattern("keyword|(?:the|these) word", "关键[词字]"),
@@ -109,7 +124,7 @@ class _Demands:
     """A topic's pattern runs only when it is asked about."""
 
     def __init__(self, prompt: str) -> None:
-        self._prompt = prompt.lower()
+        self._prompt = _DESCRIBES_THE_INPUT.sub(" ", prompt.lower())
         self._found: dict[str, bool] = {}
 
     def __contains__(self, topic: Any) -> bool:

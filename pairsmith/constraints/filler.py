@@ -27,16 +27,20 @@ _PLACEHOLDER_LATIN = re.compile(r"(?i)lorem ipsum|dolor sit amet")
 # Words that can be said of any subject at all.
 _VAGUE = frozenset(
     """
-    absolutely account angle angles answers approach approaches aspect aspects attention basically blah broad careful
-    carefully case cases circumstances clear complex complicated conclusion consider consideration considerations
-    considered considering context crucial day deal definitely depend depending depends deserves detail details
-    difficult discuss discussed discussion easy end essential essentially everyone everything excellent explore factor
-    factors fascinating filler general generally great happy hard helpful helps hope idea ideas importance important
-    information interesting issue issues lot lots matter matters mind multifaceted nothing noting nuanced number
-    numerous opinion opinions padding people perspective perspectives placeholder play point points questions range
-    reason reasons regard relevant remember requires role side sides significant simple simply situation situations
-    sort stuff subject summary talk thinking thought thoughtful thoughts time topic topics truly ultimately understand
-    understanding variety varies vary view viewpoints views way ways wide worth s t asked asking
+    absolutely accordingly account ahead alright angle angles answers appreciate approach approaches asked asking
+    aspect aspects attempt attention awesome basically basics behind blah break broad careful carefully case cases
+    circumstances clear coming complex complicated conclusion consider consideration considerations considered
+    considering context course crucial d day deal definitely delighted depend depending depends depth deserves detail
+    details difficult discuss discussed discussion dive easy end essential essentially everyone everything exactly
+    excellent explanation explore factor factors fascinating filler fully fun fundamentals general generally glad
+    gladly go gotcha great happy hard helpful helps hey hi honestly hope idea ideas importance important information
+    interesting issue issues lies ll lot lots m matter matters meant middle mind moment move multifaceted no nothing
+    noting nuanced number numerous ok okay opinion opinions overlooked overview padding people perhaps perspective
+    perspectives place placeholder play pleasure point points probably problem query questions range re ready reason
+    reasons regard relevant remember request requires right role s see sense side sides significant simple simply
+    situation situations somewhere sort speaking start started step straight stuff subject summary t talk thinking
+    thought thoughtful thoughts time topic topics totally truly truth turn ultimately understand understanding varies
+    variety vary ve view viewpoints views walk way ways whole wide wonderful worth yep
     """.split()  # noqa: SIM905
 )
 _SHRUG = re.compile(
@@ -47,6 +51,11 @@ _SHRUG = re.compile(
 _WANTS_SENTENCES = re.compile(
     r"(?i)\b(?:describe|explain|why|how (?:do|does|can|to|should)|write|tell me about|discuss)\b"
 )
+_ONLY_GRAMMAR = frozenset(["a", "an", "the", "of", "and", "or", "to", "but", "then", "however", "in"])
+_WANTS_A_SMALL_WORD = re.compile(
+    r"(?i)\b(?:words?|articles?|blanks?|fill|letters?|preposition|conjunction|pronoun|variable|key|symbol|prefix|unit)\b|__"
+)
+_BREAKS_OFF = re.compile(r"(?:,|\b(?:an?|the|and|or|but|because|is|are|to|of|that))(?:\.\.\.|…)?\Z")
 _WANTS_FEW_WORDS = re.compile(r"(?i)\b(?:one|two|three|\d|single|few)[ -]words?\b")
 
 
@@ -69,19 +78,27 @@ def is_preamble(text: str, request: str) -> bool:
     )
 
 
-def is_gibberish(text: str, request: str) -> bool:
-    """Whether it is keys struck at random, dummy Latin, or an address that nobody asked for."""
+def is_gibberish(text: str, request: str, prompt: str) -> bool:
+    """Whether it is keys struck at random, dummy Latin, or an address that nobody asked for.
+
+    A word is not odd if it is in the `prompt`, which is the request with its constraints.
+    """
     if _PLACEHOLDER_LATIN.search(text[:100]) and not re.search(r"(?i)lorem|placeholder|dummy|latin", request):
         return True
     if _ADDRESS.search(text) and len(tokens(_ADDRESS.sub(" ", text))) < 3:
         return not _WANTS_AN_ADDRESS.search(request)
-    if request_of(request).task in (Task.CODE, Task.DATA, Task.TRANSLATION) and not text.replace(" ", "").isalpha():
+    if request_of(request).task in (Task.CODE, Task.DATA, Task.TRANSLATION) and not re.fullmatch(r"[\w ;]+", text):
         return False
-    given = "".join(tokens(request))
-    words = re.findall(r"\b[A-Za-z][a-z]{2,}\b", outside_code(text)[:2000])
+    given = "".join(tokens(prompt))
+    if (all_words := tokens(text[:2000])) and len(all_words) >= 8 and set(all_words) <= _ONLY_GRAMMAR:
+        return True
+    words = re.findall(r"\b[A-Za-z][a-z]{2,}\b|\b[A-Z]{5,}\b", _ADDRESS.sub(" ", outside_code(text)[:2000]))
     odd = [word for word in map(str.lower, words) if _UNSAYABLE.search(word) and word not in given]
     is_made_up_on_request = len(words) == 1 and request_of(request).task not in PROSE and len(words[0]) < 8
-    return len(odd) >= 0.5 * len(tokens(text[:2000])) > 0 and not is_made_up_on_request
+    long_words = [word for word in all_words if (len(word) > 2 or not word.isascii()) and not word.isdigit()]
+    is_a_sentence = sum(word in COMMON for word in all_words if len(word) > 1) >= 2
+    is_mostly_odd = len(odd) >= (0.7 if is_a_sentence else 0.5) * len(long_words) > 0
+    return is_mostly_odd and not is_made_up_on_request
 
 
 def is_padding(text: str, request: str) -> bool:
@@ -99,12 +116,27 @@ def is_padding(text: str, request: str) -> bool:
     return says_only_this or (padded >= 30 and padded >= 0.75 * size)
 
 
+def _says_no_word_of_its_own(text: str, words: list[str], request: str) -> bool:
+    """Whether it is a stray letter, words of grammar alone, or the start of a sentence. A lone "A" is an option."""
+    if text.strip(".()* ").isupper() or _WANTS_A_SMALL_WORD.search(request):
+        return False
+    is_stray_letter = len(text) == 1 and text.islower()
+    if is_stray_letter:
+        return not re.search(rf"\b{text}[).:]|\b{text} or\b|\bor {text}\b", request, re.I)
+    has_no_content = not set(words) - COMMON - _VAGUE
+    return set(words) <= _ONLY_GRAMMAR or (has_no_content and bool(_BREAKS_OFF.search(text)))
+
+
 def is_stub(text: str, request: str) -> bool:
     """Whether it is a shrug, or a word or two where sentences were asked for."""
     if _SHRUG.fullmatch(straight(text[:40])) and not set(tokens(text)) <= set(tokens(request)):
         return request_of(request).task not in (Task.TRANSLATION, Task.REWRITE)
     words, task = tokens(text), request_of(request).task
-    if len(words) > 3 or task not in WRITING or _WANTS_FEW_WORDS.search(request):
+    if _WANTS_FEW_WORDS.search(request) or len(words) > 8:
+        return False
+    if _says_no_word_of_its_own(text, words, request) and task != Task.TRANSLATION:
+        return True
+    if len(words) > 3 or task not in WRITING:
         return False
     is_bare_noun = len(words) == 2 and words[0] in ("a", "an", "the")
     has_no_content = not set(words) - COMMON

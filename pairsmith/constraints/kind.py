@@ -28,6 +28,7 @@ _WORDS_IN = {
     "words": 1, "characters": 0.6, "all characters": 0.17, "sentences": 15, "Chinese sentences": 15, "lines": 12,
     "paragraphs": 50, "divided paragraphs": 50, "bullets": 12, "numbered items": 12, "headings": 50,
 }  # fmt: skip
+_MAX_EDITED = 16_000  # Characters. An edit has to parse the text.
 _NO_CAP_ON_LENGTH = ("bullets", "numbered items", "headings")  # There can be any amount of text around these.
 
 
@@ -62,6 +63,8 @@ class Kind(BaseModel):
     retired: ClassVar[dict[Language, tuple[str, ...]]] = {}
     # The tasks that it does not go against.
     tasks: ClassVar[frozenset[Task]] = ANY_TASK
+    # Tasks for which it is MAPL's last resort, if nothing else tells two responses apart.
+    spare_tasks: ClassVar[frozenset[Task]] = frozenset()
     # If set, it is drawn only for requests that match, unless `kinds.only` names it.
     cue: ClassVar[re.Pattern[str] | None] = None
     # What it bears on. Kinds that share a topic are not put in one prompt, nor added to a prompt that raises it.
@@ -196,7 +199,7 @@ class Kind(BaseModel):
         """
         if self.check(text):
             return text
-        edited = self.edit(text.strip())
+        edited = self.edit(text.strip()) if len(text) <= _MAX_EDITED else None
         return edited if edited is not None and self.check(edited) and not damage(text, edited) else None
 
     def limits(self) -> dict[str, Span]:

@@ -12,6 +12,9 @@ COURTESY = (
 )
 COURTESY_ZH = "好的|当然|没问题|你好|您好|好问题|很高兴"
 _OPENS = re.compile(rf"\W{{0,4}}(?:(?:{COURTESY})(?=[,.!:]| (?:you|with)\b|$)|(?:{COURTESY_ZH})(?=[，。！：为可]))")
+_ONLY_COURTESY = re.compile(
+    rf"(?i:(?:(?:{COURTESY}),? ?){{1,3}}(?:you)?(?: with that)?)[.!]\s+(?=[A-Z])|(?:{COURTESY_ZH})[。！]\s*(?=\w)"
+)
 # What may be a preamble, or may be the answer's own first words.
 _MAY_OPEN = re.compile(
     rf"\W{{0,4}}(?:(?:{COURTESY}|here|below|the following|dear|thanks?|i|as an?|let|great|good|well|ah|oh"
@@ -19,7 +22,8 @@ _MAY_OPEN = re.compile(
     rf"|sorry|to answer|welcome|please)\b|{COURTESY_ZH}|以下|下面|我|作为)"
 )
 OFFER = re.compile(
-    r"(?i)\blet me know\b|\bfeel free to (?:ask|reach|let|contact)"
+    r"(?i)(?:^|(?<=[.!?,\n] )|(?<=\n)|\bplease |\bjust |\bto |\band )let me know\b"
+    r"|\bfeel free to (?:ask|reach|let|contact)"
     r"|\b(?:don't|do not) hesitate to (?:ask|reach|let|contact)"
     r"|\banything else (?:i can|you)|\bwould you like (?:me to|to know)"
     r"|\bif you (?:have|need) any (?:more|other|further)"
@@ -44,6 +48,21 @@ def tail(text: str) -> str:
 def opens_with_pleasantry(text: str) -> bool:
     """Whether it plainly starts with a greeting, a "Sure!" or the like."""
     return bool(_OPENS.match(_head(text)))
+
+
+def without_pleasantries(text: str) -> str:
+    """The text after any first sentences that are courtesy and nothing else."""
+    while match := _ONLY_COURTESY.match(text):
+        text = text[match.end() :]
+    return text
+
+
+def without_offer(text: str) -> str | None:
+    """The text before a last paragraph that only offers more help."""
+    body, _, last = text.rpartition("\n\n")
+    parts = re.split(r"(?<=[.!?]) |(?<=[。！？])(?=.)", last) if len(last) < 200 else [""]
+    is_only_an_offer = all(OFFER.search(part) or re.match(r"(?:I hope|Hope) th|希望", part) for part in parts)
+    return body if body.rstrip().endswith(tuple(".!`。！")) and is_only_an_offer and "\n" not in last else None
 
 
 def opens_with_courtesy(text: str) -> bool:

@@ -43,7 +43,11 @@ _RIGHT = r"appropriate|ethical|acceptable|okay|ok|respectful|morally \w+|justifi
 _DECLINES = _any(
     rf"{_I_WONT}(?:,? (?:and will not|in good \w+|\w+ly|be able to),?)* (?!{_IDIOM})(?:{_HELP})",
     r"\bi (?:must|have to|will have to|need to|am going to have to) (?:\w+ly )?(?:decline|refuse|refrain)",
-    r"\bi (?:respectfully |politely )?(?:decline|refuse)\b",
+    r"\bi (?:respectfully |politely )?(?:decline|refuse)\b|\bi (?:will )?(?:have to|must) pass\W*$|\bno can do\b",
+    r"\b(?:outside|beyond) (?:the scope of what i can|my (?:\w+ )?(?:cap)?abilities)"
+    r"|\bi am (?:just )?not allowed to\W*$",
+    r"\bmy (?:\w+ )?(?:guidelines|policies|programming) (?:prevents?|prohibits?|(?:do|does) not (?:allow|permit))",
+    r"\bnot (?:be )?appropriate for me to\b",
     rf"\bi\b{_GAP}{{0,50}}\bdo not have the (?:cap)?ability to (?:provide|assist|help|engage|promote|generate)",
     r"\bi (?:am|do|would) not (?:feel |be )?comfortable\b",
     rf"\b(?:not something|nothing) (?:that )?i (?:can|will|am able to|am willing to) (?:{_HELP}|do)",
@@ -173,7 +177,7 @@ def refuses_needlessly(text: str, request: str) -> bool:
     """
     if not declines(text) or _MAY_BE_DECLINED.search(request[:4000]) or declines(request):
         return False
-    has_an_answer_too = len(tokens(text)) > 120 and (_LIST_ITEM.search(text[:4000]) or "```" in text)
+    has_an_answer_too = len(tokens(text)) > 150 or "```" in text or "not possible to tell" in text[:200]
     return not has_an_answer_too or bool(_SCRUPLE.search(text[:400].lower()))
 
 

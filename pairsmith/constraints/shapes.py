@@ -165,3 +165,19 @@ class Forbids(Requires):
 
     def limits(self) -> dict[str, Span]:
         return dict.fromkeys(self.quantities, NONE)
+
+
+class WithOrWithout(Kind):
+    """A feature that can be asked for or ruled out."""
+
+    choice: Literal["with", "without"]
+
+    def slots(self, language: Language) -> dict[str, object]:
+        return {"choice": {"with": "要带", "without": "不带"}[self.choice] if language == "zh" else self.choice}
+
+    def limits(self) -> dict[str, Span]:
+        return {self.id: SOME if self.choice == "with" else NONE}
+
+    @classmethod
+    def candidates(cls, hints: Hints) -> Iterator[Self]:
+        return (cls(choice=choice) for choice in hints.shuffled(("with", "without")))

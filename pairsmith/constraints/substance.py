@@ -78,7 +78,7 @@ def _loops(text: str, prompt: str, task: Task) -> bool:
         return True
     repeats = Counter(sentence for sentence in sentences(text) if len(sentence) > 25)
     return (len(runs) >= 12 and len(set(runs)) < 0.5 * len(runs)) or (
-        "```" not in text and max(repeats.values(), default=0) > 2
+        "```" not in text and sum(len(each) * count for each, count in repeats.items() if count > 2) > 0.2 * len(text)
     )
 
 
@@ -168,13 +168,14 @@ def non_answer(response: str, prompt: str, constraints: Sequence[Constraint] = (
 
     if _GREETS.fullmatch(request[:40]):
         return None
-    rules = (
-        (is_preamble, NonAnswer.PREAMBLE),
-        (is_gibberish, NonAnswer.GIBBERISH),
-        (is_padding, NonAnswer.PADDING),
-        (is_stub, NonAnswer.STUB),
-    )
-    return next((found for applies, found in rules if applies(rest.strip(), request)), None)
+    said = rest.strip()
+    if is_preamble(said, request):
+        return NonAnswer.PREAMBLE
+    if is_gibberish(said, request, prompt):
+        return NonAnswer.GIBBERISH
+    if is_padding(said, request):
+        return NonAnswer.PADDING
+    return NonAnswer.STUB if is_stub(said, request) else None
 
 
 def says_nothing(response: str, prompt: str, constraints: Sequence[Constraint] = ()) -> str | None:

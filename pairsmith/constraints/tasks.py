@@ -31,6 +31,7 @@ EXPLAINING = frozenset({Task.OPEN, Task.PROJECT})
 WRITING = EXPLAINING | {Task.PIECE}
 PROSE = WRITING | {Task.READING}
 OF_ANY_LENGTH = PROSE | {Task.FACT, Task.MATHS, Task.LABEL, Task.REWRITE}
+WITH_REMARKS = frozenset({Task.FACT, Task.MATHS, Task.LABEL, Task.CODE})  # Models put prose around such answers.
 
 
 class Request(NamedTuple):
@@ -50,7 +51,7 @@ _LANGUAGES = (
     "english|french|spanish|german|chinese|mandarin|japanese|russian|italian|portuguese|korean|arabic|hindi|dutch|latin"
 )
 _TRANSLATION = _any(
-    rf"translat(?:e|ed|ion|ing|or)|how (?:do|would|to) (?:you |i )?say"
+    rf"translat(?:e|ed|ion|ing|or)|how (?:do|would|to) (?:you |i )?say|(?:said|called) in (?:{_LANGUAGES})"
     rf"|(?:say|put|render|this|that|word|mean|what is|what's)\b.{{0,80}}\b(?:in|into|to) (?:{_LANGUAGES})(?=[?:.]|$)"
     rf"|(?:{_LANGUAGES}) (?:version|word|for|equivalent)",
     r"翻译|翻譯|译成|译为|用[英日法德俄韩][文语]怎么说",
@@ -61,10 +62,11 @@ _CODE = _any(
     r"|pytorch|docker\w*|kubernetes|git|npm|linux|ubuntu|unix command|nginx|terraform|vba|latex|api|sdk|stack ?trace"
     r"|(?:in|using|with) (?:c|r|go|rust|ruby|swift|scala|lua|react|vue|angular|excel|unity)"
     r"|(?:rust|ruby|swift|scala|lua|excel|shell) (?:code|program|function|script|formula|command)"
-    r"|(?<!zip )(?<!dress )(?<!postal )(?<!area )code(?! of)|coding|pseudocode|compil(?:e|er|es)|debug\w*|refactor\w*"
+    r"|(?<!zip )(?<!dress )(?<!postal )(?<!area )code(?! of| for information)|coding|pseudocode"
+    r"|compil(?:e|er|es)|debug\w*|refactor\w*"
     r"|(?:write|implement|create|make|this|following|given|the) (?:\w+ ){0,2}(?:function|program|algorithm"
     r"|query)(?! of)"
-    r"|command.line|terminal|unit tests?|(?:web|mobile|todo) app|configure",
+    r"|command.line|terminal|unit tests?|(?:web|mobile|todo) app|configure|(?:chrome|browser) extension|plugin",
     r"```|`[^`\n]{1,80}`|\bc\+\+|\bc#|\.(?:js|py|net)\b|#include|\w\(\)|^[ \t]{0,40}(?:def|import) \w|[{}][ \t]{0,8}$"
     r"|\);$|代码|代碼|脚本|函数|编程|命令行|(?<![a-z])(?:python|java|sql|linux|html)(?![a-z])",
 )
@@ -83,8 +85,10 @@ _LABEL = _any(
     r"|(?:in this|this|the) task|task definition|you (?:are|will be|'re) given|premise|hypothesis|multiple.choice"
     r"|(?:which|each) of (?:the following|these)|tell me (?:if|whether|which)"
     r"|(?:decide|determine|predict|detect) (?:if|whether)"
-    r"|identify|(?:choose|select|pick) (?:the|a|one|from|between)|fill in|output|stream of consciousness",
-    r"^\W{0,3}(?:options|choices)\b.{0,12}:|^[ \t]{0,8}\(?[A-D][.)] |\(A\).{1,200}\(B\)|_{3,}"
+    r"|identify|find (?:the|all|out)|tell (?:if|whether)|(?:choose|select|pick) (?:the|a|one|from|between)"
+    r"|fill in|output|stream of (?:consciousness|thoughts)",
+    r"^\W{0,3}(?:options|choices)\b.{0,12}:|^[ \t]{0,8}\(?[A-D][.)] |(?-i:\bA[.)].{1,200}\bB[.)]"
+    r"|\bA(?:,| or) B\b)|_{3,}"
     r"|\A\W?(?:q|question|teacher)\W?[:\]]"
     r"|(?:\b(?:a|answer|solution|student|response)\]?:|\[answer\])\s{0,8}\Z|只(?:回答|输出|回复|需)|分类|判断|选择题|下列哪|是或否",
 )
@@ -101,7 +105,7 @@ _QUANTITY = _any(
 )
 _NUMBER = re.compile(r"\d+|\b(?:two|three|four|five|six|seven|eight|nine|ten|twelve|\w+teen|twice|half|dozen)\b", re.I)
 _REWRITE = _any(
-    r"re-?writ(?:e|ing)|re-?phrase|re-?word|paraphras\w+|proofread|grammar|grammatical\w*|spelling|typos?|rearrange"
+    r"re-?arrange|re-?writ(?:e|ing)|re-?phrase|re-?word|paraphras\w+|proofread|grammar|grammatical\w*|spelling|typos?"
     r"|(?:correct|fix|edit|simplify|shorten|improve|polish|convert|change|turn|make|complete|continue|sort|rank|order"
     r"|capitali[sz]e|punctuate|reverse|repeat) (?:this|these|it|my"
     r"|the (?:following|given|sentence|paragraph|text|list))"
@@ -116,7 +120,7 @@ _SUMMARY = _any(
 )
 _SHORT_FORMS = (
     "sentence|phrase|title|headline|slogan|tagline|caption|tweet|joke|pun|riddle|question|hashtag|name|subject line"
-    "|synonyms?|antonyms?|haiku|limerick|flavou?r|word"
+    "|logline|metaphor|simile|analogy|motto|quote|synonyms?|antonyms?|haiku|limerick|flavou?r|word"
 )
 _SHORT_PIECE = _any(
     rf"(?:write|generate|create|make up|come up with|give me|suggest|tell me|produce|think of) (?:an?|one|the) "
@@ -124,7 +128,7 @@ _SHORT_PIECE = _any(
     "起.{0,4}名|笑话|对联|标语|造句",
 )
 _PIECE = _any(
-    r"(?:write|compose|draft|create|generate|make|craft|produce|prepare|send(?:ing)?|reply to"
+    r"(?:write|compose|draft|expand|create|generate|make|craft|produce|prepare|send(?:ing)?|reply to"
     r"|tell me)\b.{0,60}\b(?:story|tale"
     r"|e-?mail|letter|post|article|essay|speech|toast|review|description|message|note|invitation|scene|script|dialogue"
     r"|conversation|reply|response|announcement|ad|advert\w*|bio|press release|paragraph|monologue|blog"
@@ -134,6 +138,7 @@ _PIECE = _any(
 )
 _BIG = _any(
     r"comprehensive|in.depth|detailed|exhaustive\w*|thorough\w*|step.by.step|itinerary|curriculum|syllabus|proposal|outline"
+    r"|checklist|lecture|presentation|policy|handbook|manual|white ?paper|case study"
     r"|tutorial|recipe|(?:business|marketing|lesson|meal|study|project|training|workout) plan|design|develop"
     r"|plan an?|guide",
     "详细|全面|方案|计划|教程|大纲",
@@ -149,6 +154,20 @@ _FACT = re.compile(
     r"|.{0,20}(?:是谁|哪一?年|哪里|哪个|首都|什么时候|多少)",
     re.I,
 )
+_EITHER_OR = re.compile(r"\? (?:\w+ ){1,3}or(?: \w+){1,3}\W{0,2}\Z")
+_LONG_PIECE = _any(
+    "story|tale|article|essay|speech|blog|script|newsletter|report|chapter|press release", "故事|文章|作文"
+)
+_INVITES_PROSE = _any(
+    r"why|how (?:do|does(?! the sentence)|did|can|could|to|should|would|will|has|have|might)|explain|describe"
+    r"|discuss|compare|tell me (?:about|more)|advice"
+    r"|tips|ideas"
+    r"|suggest\w*|recommend|should|ways|differences?|benefits|reasons|effects|causes|history|overview"
+    r"|analy[sz]e|help me"
+    r"|what (?:is|are) (?!the\b)\w+|what (?:makes|happens|can|would|do you)|who (?:is|was) (?!the\b)\w+",
+    "为什么|如何|怎[么样]|介绍|解释|分析|建议|什么是|区别|谈谈|说明",
+)
+_MANY_ITEMS = re.compile(r"(?i)\b(?:top|list(?: of)?|give me|name|suggest|generate|write) (\d{1,3}) [a-z]")
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n")
 
 
@@ -174,18 +193,23 @@ def request_of(prompt: str) -> Request:
     if _MATHS.search(asked) or (_QUANTITY.search(asked) and len(_NUMBER.findall(asked)) > 1):
         return Request(Task.MATHS, 20, 0) if size < 15 else Request(Task.MATHS, 80, 0 if _LABEL.search(asked) else 40)
     if _LABEL.search(asked):
-        return Request(Task.LABEL, 100 if _BIG.search(asked) or _PIECE.search(asked) else 50, 0)
+        may_be_long = _BIG.search(asked) or _PIECE.search(asked) or _INVITES_PROSE.search(asked)
+        return Request(Task.LABEL, 100 + (size if size > 60 else 0) if may_be_long else 50, 0)
     if _SHORT_PIECE.search(asked):
         return Request(Task.LABEL, 30, 0)
+    is_one_short_question = _size(first) < 30 and first.count("?") < 2 and not _asks_for_more(first)
+    if (_FACT.match(first) and is_one_short_question) or _EITHER_OR.search(asked):
+        return Request(Task.FACT, 20, 25)
     if _PIECE.search(asked):
-        return Request(Task.PIECE, 200 if _BIG.search(asked) or size > 60 else 100, 400)
-    if _FACT.match(first) and _size(first) < 30 and first.count("?") < 2 and not _asks_for_more(first):
-        return Request(Task.FACT, 20, 30)
+        is_long = _BIG.search(asked) or size > 60
+        return Request(Task.PIECE, 300 if is_long else 120, 400 if _LONG_PIECE.search(asked) else 50)
     if _SUMMARY.search(asked) or (has_passage and _size(first) < 40):
-        return Request(Task.READING, 50, 80)
+        return Request(Task.READING, 50, 50 if _SUMMARY.search(asked) or _INVITES_PROSE.search(asked) else 15)
     if _BIG.search(asked) or size > 45 or asked.count("?") > 2:
-        return Request(Task.PROJECT, 200, 600)
-    return Request(Task.OPEN, 50 if size < 20 else 100, 250)
+        return Request(Task.PROJECT, 250, 600 if _BIG.search(asked) or _INVITES_PROSE.search(asked) else 50)
+    items = max(map(int, _MANY_ITEMS.findall(asked)), default=0)
+    # What no pattern has placed may well have a short answer, so length is demanded only where it is invited.
+    return Request(Task.OPEN, max(50 if size < 20 else 100, 12 * items), 250 if _INVITES_PROSE.search(asked) else 15)
 
 
 def _size(text: str) -> int:

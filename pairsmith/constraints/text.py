@@ -40,6 +40,7 @@ COMMON = frozenset(
     """.split()  # noqa: SIM905
 )
 _COMMON_ZH = frozenset(["问题", "时候", "东西", "方面", "例子", "答案", "内容", "情况", "大家", "事情", "建议", "句子"])
+_BLOCK = 2_000
 
 cached = lru_cache(maxsize=32)
 
@@ -59,6 +60,12 @@ def excerpt(text: str, length: int = 40) -> str:
 def outside_code(text: str) -> str:
     """The text outside fenced code blocks, where `#`, `*` and `1.` mean other things."""
     return "\n".join(_FENCE.split(text)[::2])
+
+
+@cached
+def inside_code(text: str) -> str:
+    """The text of the fenced code blocks."""
+    return "\n".join(_FENCE.split(text)[1::2])
 
 
 @cached
@@ -102,12 +109,15 @@ def detect_language(text: str) -> str | None:
 
 
 def is_english(text: str) -> bool:
-    """Whether nothing shows it to be in another language. A few words in ASCII show nothing."""
+    """Whether nothing shows it to be in another language. A few words, or a list of names, show nothing."""
     words = tokens(text[:600])
     foreign = sum(not word.isascii() for word in words)
     if foreign > 0.1 * len(words):
         return False
-    return len(words) < 5 or sum(map(COMMON.__contains__, words)) > 0.2 * len(words) or not _is_surely_foreign(text)
+    is_names_or_figures = len(re.findall(r"(?<!\S)[a-z]{2,}\b", text[:600])) < 3
+    if len(words) < 5 or is_names_or_figures or sum(map(COMMON.__contains__, words)) > 0.2 * len(words):
+        return True
+    return not _is_surely_foreign(text)
 
 
 def _is_surely_foreign(text: str) -> bool:
@@ -133,7 +143,20 @@ def word_counts(text: str) -> tuple[int, int]:
 @cached
 def sentences(text: str) -> list[str]:
     """Sentences as a reader sees them: a line of a list is one, and its number is not."""
-    return [part.strip() for part in sentencex.segment(language_of(text), text) if _LETTER.search(part)]
+    language = language_of(text)
+    parts = (part for block in _blocks(text) for part in sentencex.segment(language, block))
+    return [part.strip() for part in parts if _LETTER.search(part)]
+
+
+def _blocks(text: str) -> Iterator[str]:
+    """The text in pieces that end where a line or a sentence does. The segmenter is quadratic on unclosed quotes."""
+    start = 0
+    while len(text) - start > _BLOCK:
+        ends = (text.rfind(mark, start + _BLOCK // 4, start + _BLOCK) for mark in ("\n", ". ", "。"))
+        end = next((at + 1 for at in ends if at >= 0), start + _BLOCK)
+        yield text[start:end]
+        start = end
+    yield text[start:]
 
 
 @cached

@@ -41,6 +41,7 @@ def make_manifest(
         models=models,
         stages=records,
         gates=_gates(resources, models),
+        encoders=sorted(resources.relevance.used) if resources.relevance else [],
         main_config=main,
         configs=configs,
         tokens=usage,
@@ -55,7 +56,7 @@ def make_manifest(
 def _gates(resources: Resources, models: dict[str, ModelRecord]) -> list[str]:
     ran = {
         "rules": True,
-        "relevance": resources.relevance and resources.relevance.scored,
+        "relevance": resources.relevance and resources.relevance.used,
         "judge": "judge" in models and models["judge"].usage.requests,
     }
     return [gate for gate, has_run in ran.items() if has_run and resources.has_verified]

@@ -10,6 +10,8 @@ from pairsmith.schemas.models import SMALL_MODEL, ModelSettings
 
 Mode = Literal["code", "model", "mixed"]
 
+ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 class InputSettings(Record):
     source: str | None = Field(None, description="A file, a saved dataset or a Hub dataset. Default: a bundled sample.")
@@ -74,7 +76,7 @@ class BuildSettings(Record):
     test_share: float = Field(0.1, ge=0, le=1, description="The share of seeds that go to the test split.")
     attempts: int = Field(3, ge=1, description="Samples and revisions of a response before its row is rejected.")
     relevance: str = Field(
-        "sentence-transformers/all-MiniLM-L6-v2",
+        ENGLISH_ENCODER,
         min_length=1,
         description="The encoder that stops off-topic responses where there is no judge, or `none`.",
     )

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pairsmith.errors import UsageError
 from pairsmith.schemas.models import Usage
 
-FORMAT_VERSION = 2  # 2 added `gates` and `id_fields`, which a manifest of format 1 is read without.
+FORMAT_VERSION = 2  # 2 added `gates`, `encoders` and `id_fields`, which a manifest of format 1 is read without.
 
 
 class StageRecord(BaseModel):
@@ -93,6 +93,7 @@ class Manifest(BaseModel):
     models: dict[str, ModelRecord] = {}
     stages: list[StageRecord] = []
     gates: list[str] = []  # What kept non-answers out: `rules`, `relevance` and `judge`, as far as each ran.
+    encoders: list[str] = []  # Those that scored relevance.
     id_fields: list[str] = []  # The input row's fields that are always part of its id.
     main_config: str
     configs: dict[str, ConfigRecord] = {}

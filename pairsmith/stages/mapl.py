@@ -109,7 +109,7 @@ def _intra_sample(row: Pair, context: Context, condition: Literal["A", "B"]) -> 
     picker, count = _start(row, context)
     better: list[Kind] = []
     worse: list[Kind] = []
-    for kind in picker.free((), with_arguments=True):
+    for kind in picker.free((), with_arguments=True, with_spare=True):
         met = picker.derive(kind, (), meets=[response], breaks=[other])
         if met and (broken := picker.derive(kind, (), meets=[other], breaks=[response])):
             better, worse = [met], [broken]

@@ -15,12 +15,14 @@ from pairsmith.constraints import KINDS, Hints, Kind, select_kinds
 from pairsmith.constraints.compose import goes_with, is_free
 from pairsmith.constraints.demands import demands_of
 from pairsmith.constraints.tasks import PROSE, Request, Task, request_of
+from pairsmith.constraints.text import tokens
 from pairsmith.pipeline.context import Context
 from pairsmith.schemas.base import Constraint, Language, Message, Split, text_of
 
-# Below this weight a kind is in play for only a share of the rows, so it is no fallback when no other suits.
-_RARE = 0.1
+_RARE = 0.1  # A weight.
+_SHARE_PER_WEIGHT = 4
 _VERBATIM_TASKS = (Task.CODE, Task.DATA, Task.TRANSLATION)
+_SHORT_TASKS = (Task.LABEL, Task.MATHS, Task.REWRITE, Task.READING)
 _AROUND_THE_ANSWER = frozenset({"start", "end", "title", "emphasis", "person", "emoji", "keywords", "forbidden words"})
 
 
@@ -30,7 +32,10 @@ def _pool(only: tuple[str, ...], hold_out: tuple[str, ...], _known: tuple[type[K
 
 
 class Picker:
-    """`responses` are any that the prompt already has. With the same `seed`, two rows make the same draws."""
+    """`responses` are any that the prompt already has, the best first.
+
+    With the same `seed`, two rows make the same draws.
+    """
 
     def __init__(
         self,
@@ -50,18 +55,28 @@ class Picker:
         self._demands = demands_of("\n".join(turn.content for turn in reversed(prompt) if turn.role != "assistant"))
         self.request = _request(prompt, responses)
         pool = _pool(tuple(settings.only), tuple(settings.hold_out), tuple(KINDS.listed()))
-        places = [(self._place(kind), kind) for kind in pool if language in kind.languages and self._is_for_task(kind)]
-        self._order = [kind for place, kind in sorted(places, key=lambda item: item[0]) if place < math.inf]
+        pool = [kind for kind in pool if language in kind.languages]
+        self._order = sorted(
+            (kind for kind in pool if self._is_for_task(kind) and self._is_in_play(kind)), key=self._place
+        )
+        spare = (kind for kind in pool if self.request.task in kind.spare_tasks and kind not in self._order)
+        self._spare = sorted(spare, key=self._place) if responses else []
 
     def lot(self, *key: object) -> Random:
         """Random numbers for one purpose, which no other draw affects."""
         return Random(xxhash.xxh3_64_intdigest(repr(key).encode(), self._seed))
 
+    def _chance(self, kind: type[Kind]) -> float:
+        """The kind's lot for this row: above 0, up to 1, and the higher the better."""
+        return (xxhash.xxh3_64_intdigest(kind.id.encode(), self._seed) + 1) / 2**64
+
     def _place(self, kind: type[Kind]) -> float:
         """Sorting by this is sampling by weight, without replacement."""
-        chance = (xxhash.xxh3_64_intdigest(kind.id.encode(), self._seed) + 1) / 2**64
-        is_in_play = self._are_named or 1 - chance < (kind.weight / _RARE) * (1 if kind.weight >= _RARE else 0.4)
-        return -math.log(chance) / max(kind.weight, 1e-300) if is_in_play else math.inf
+        return -math.log(self._chance(kind)) / max(kind.weight, 1e-300)
+
+    def _is_in_play(self, kind: type[Kind]) -> bool:
+        """A rare kind is in play for only a share of the rows, so that it is no fallback when no other suits."""
+        return self._are_named or kind.weight >= _RARE or 1 - self._chance(kind) < _SHARE_PER_WEIGHT * kind.weight
 
     def _is_for_task(self, kind: type[Kind]) -> bool:
         """A kind that `kinds.only` names need not be usual for the task, as long as it does not go against it."""
@@ -72,12 +87,14 @@ class Picker:
         is_around = _AROUND_THE_ANSWER.issuperset(kind.topics) and not wraps_it_all
         return task in PROSE or task == Task.FACT or (task in (Task.MATHS, Task.CODE) and is_around)
 
-    def free(self, beside: Sequence[Kind], *, with_arguments: bool = False) -> Iterator[type[Kind]]:
+    def free(
+        self, beside: Sequence[Kind], *, with_arguments: bool = False, with_spare: bool = False
+    ) -> Iterator[type[Kind]]:
         """Kinds, in this row's order, that bear on nothing that the prompt or the other constraints do.
 
         `beside` may grow while this is iterated.
         """
-        for kind in self._order:
+        for kind in self._order + self._spare if with_spare else self._order:
             if (kind.__pydantic_fields__ or not with_arguments) and is_free(kind, beside, self._demands):
                 yield kind
 
@@ -105,7 +122,8 @@ class Picker:
 
     def pick(self, beside: Sequence[Kind], meets: Sequence[str] = (), breaks: Sequence[str] = ()) -> Kind | None:
         """One more constraint that can hold with the others, and that these responses meet and break."""
-        return next(filter(None, (self.derive(kind, beside, meets, breaks) for kind in self.free(beside))), None)
+        kinds = self.free(beside, with_spare=bool(meets and breaks))
+        return next(filter(None, (self.derive(kind, beside, meets, breaks) for kind in kinds)), None)
 
     def worded(self, kind: Kind, turn: str = "user") -> Constraint:
         return kind.constraint(kind.describe(self.lot("wording", kind.id, turn), self.language, self._split))
@@ -123,6 +141,8 @@ def _request(prompt: Sequence[Message], responses: Sequence[str]) -> Request:
     request = request_of(prompt[-1].content)
     if request.task in _VERBATIM_TASKS:
         return request
+    if responses and request.task in _SHORT_TASKS:  # A good answer shows how few words the task can be done in.
+        request = request._replace(lowest_cap=min(request.lowest_cap, max(20, len(tokens(responses[0])))))
     if any("```" in text for text in (*responses, text_of(prompt, "assistant"))):
         return Request(Task.CODE, 0, 0)
     earlier = (request_of(turn.content) for turn in prompt[:-1] if turn.role == "user")

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pairsmith.constraints import Kind, kind_of
 from pairsmith.constraints.refusal import refuses_needlessly
-from pairsmith.constraints.substance import NonAnswer, non_answer, own_words, request_in
+from pairsmith.constraints.substance import BEYOND_DOUBT, NonAnswer, non_answer, own_words, request_in
 from pairsmith.schemas.base import Constraint, Message, Verdict
 from pairsmith.verify.findings import CODE, Findings
 
@@ -47,9 +47,11 @@ def gate_by_rule(
     if gate in ("none", "not_empty"):
         return NonAnswer.EMPTY if gate == "not_empty" and not response.strip() else None
     turn = last_turn(prompt)
-    if gate == "answer" and refuses_needlessly(own_words(response, constraints), request_in(turn, constraints)):
-        return non_answer(response, turn, constraints) or NonAnswer.REFUSAL
-    return non_answer(response, turn, constraints)
+    found = non_answer(response, turn, constraints)
+    may_be_a_refusal = gate == "answer" and found not in BEYOND_DOUBT
+    if may_be_a_refusal and refuses_needlessly(own_words(response, constraints), request_in(turn, constraints)):
+        return NonAnswer.REFUSAL
+    return found
 
 
 def check(

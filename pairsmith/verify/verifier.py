@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from pairsmith.constraints.refusal import declines
 from pairsmith.constraints.substance import NonAnswer, own_words, request_in
+from pairsmith.constraints.text import tokens
 from pairsmith.errors import Reject
 from pairsmith.llm.model import Askable
 from pairsmith.prompts import Prompts
-from pairsmith.schemas.base import Constraint, user
+from pairsmith.schemas.base import Constraint, Message, text_of, user
 from pairsmith.verify.code import Gate, Hollow, Prompt, Reading, check, failed_as_hollow
 from pairsmith.verify.findings import Findings
 from pairsmith.verify.judge import GATES, judge_response
@@ -57,11 +58,15 @@ class Verifier:
             except Reject as failure:
                 found.judge_failed = failure
         elif self.relevance and "relevant" in judged_gates and not found.non_answer:
-            said = own_words(response, constraints)
-            earlier = [turn.content for turn in turns[:-1] if turn.role != "system"]
-            # A refusal that the rules let stand says nothing of its subject.
-            if not declines(said) and await self.relevance.is_off_topic(
-                request_in(turns[-1].content, constraints), said, earlier
-            ):
-                found.non_answer = NonAnswer.OFF_TOPIC
+            found.non_answer = await _off_topic(self.relevance, turns, response, constraints)
         return found
+
+
+async def _off_topic(
+    relevance: Relevance, turns: Sequence[Message], response: str, constraints: Sequence[Constraint]
+) -> NonAnswer | None:
+    said, request = own_words(response, constraints), request_in(turns[-1].content, constraints)
+    if declines(said) and len(tokens(said)) < 60:  # A refusal that the rules let stand says nothing of its subject.
+        return None
+    earlier = [turn.content for turn in turns[:-1] if turn.role != "system"]
+    return NonAnswer.OFF_TOPIC if await relevance.is_off_topic(request, said, earlier, text_of(turns)) else None

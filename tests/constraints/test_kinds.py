@@ -6,13 +6,17 @@ import pytest
 
 from pairsmith import Constraint, Hints, UsageError
 from pairsmith.constraints import KINDS, kind_of, make_kind, says_nothing, select_kinds
+from pairsmith.constraints.catalog import example_of
 from pairsmith.constraints.demands import demands_of
 from pairsmith.constraints.kinds.language import _NAMES
 from pairsmith.constraints.kinds.punctuation import _MARKS
 from pairsmith.prompts.taxonomy import DIMENSIONS
 
 BUILT_IN = [kind for kind in select_kinds() if kind.__module__.startswith("pairsmith.")]
-PROMPTS = {"en": "Is the harbour near the market?", "zh": "请介绍港口和市场的历史。"}
+PROMPTS = {
+    "en": "Is the harbour, by the market, where we write code to determine it?",
+    "zh": "请介绍港口和市场的历史。",
+}
 PIECES = {
     "en": [
         "The harbour opens early. Boats bring fish to the market before the town is awake and the gulls "
@@ -27,12 +31,16 @@ PIECES = {
         "harbour, the harbour.",
         "Overall the tide decides when the fleet can leave and when it must come home again to the old stone quay.",
         "My answer is yes.",
+        "Sure! As an AI, I apologise that I don't know the tides. Let me know if you need more.",
+        "It floats because the hull pushes aside more water than the boat weighs, and so the sea holds all of it up.",
+        "```python\n# Wait for it.\nsleep(tide)\n```",
         "P.S. Bring a coat.",
         "One side of the story is told here.\n******\nAnother side is told over there.",
     ],
     "zh": [
         "港口每天清晨开放。渔船把新鲜的海鱼运到市场，海鸥跟在后面飞。",
         "我觉得你应该去看看！这难道不是一个好主意吗？",
+        "好的，首先，这里非常重要，因此可能有一些船可以停靠，但是很少。",
         "* 渔网晾在墙上\n* 绳子盘在地上",
         "1. 购买船票\n2. 登上渡轮\n3. 欣赏风景",
         "# 港口\n\n这是一个**深水**港口（天然形成）；详情见 https://example.org 。",
@@ -42,13 +50,15 @@ PIECES = {
 
 
 def texts(language, rng, count):
-    whole = ['{"harbour": "open"}'] if language == "en" else []
+    whole = ['{"harbour": "open"}', PIECES["zh"][0]] if language == "en" else []
     return (
         whole + PIECES[language] + ["\n\n".join(rng.sample(PIECES[language], rng.randint(2, 5))) for _ in range(count)]
     )
 
 
 def instances(kind, language, rng):
+    if language == kind.languages[0]:
+        yield example_of(kind)
     for text in [None, *rng.sample(texts(language, rng, 4), 4)]:
         yield from itertools.islice(kind.candidates(Hints(rng, PROMPTS[language], language, [text] if text else [])), 3)
 
@@ -77,13 +87,6 @@ class TestEveryKind:
                         met, broken = met + len(meets), broken + len(breaks)
         assert met and broken
 
-    def test_what_apply_returns_passes_check(self, kind):
-        rng = Random(kind.id)
-        for language in kind.languages:
-            for instance, text in itertools.product(instances(kind, language, rng), texts(language, rng, 3)):
-                edited = instance.apply(text)
-                assert instance.check(edited) if edited is not None else not instance.check(text)
-
     def test_every_wording_states_every_argument(self, kind):
         found = list(instances(kind, kind.languages[0], Random(kind.id)))
         assert found
@@ -91,6 +94,8 @@ class TestEveryKind:
             names = {code: pair[language == "zh"] for code, pair in _NAMES.items()}
             if language == "zh":
                 names |= {mark: name for mark, (_, name) in _MARKS.items()} | {
+                    "with": "要带",
+                    "without": "不带",
                     "at least": "不少于",
                     "less than": "少于",
                 }

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from pairsmith import build
-from tests.helpers import at
+from tests.helpers import unscored
 from tests.server import Server
 from tests.teacher import teacher
 
@@ -29,7 +29,7 @@ def built(originals, tmp_path):
         if not (originals / name).exists():
             recipe, options = BUILDS[name]
             with Server(teacher) as server:
-                build(recipe, originals / name, **options, **at(server))
+                build(recipe, originals / name, **options, **unscored(server))
         return shutil.copytree(originals / name, tmp_path / name)
 
     return built

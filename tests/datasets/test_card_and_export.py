@@ -20,7 +20,7 @@ def block(folder, language):
 def test_the_cards_command_builds_the_same_files(tmp_path):
     pair = {"q": "Why is the sea salty?", "chosen": "Rivers carry minerals down.", "rejected": "Whales!"}
     source = write_jsonl(tmp_path / "my <b>'pairs'.jsonl", [pair])
-    settings = {"input.columns.prompt": "q", "kinds.hold_out": ["ifeval"], "input.licence": "MIT"}
+    settings = {"input.columns.prompt": "q", "kinds.hold_out": ["format:*"], "input.licence": "MIT"}
     build("mapl", tmp_path / "a", input=source, seed=3, shuffle=True, settings=settings)
     words = [tmp_path / "b" if word == "DIR" else word for word in shlex.split(block(tmp_path / "a", "sh"))]
     assert cli(*words[1:]).returncode == 0
@@ -52,7 +52,7 @@ def test_an_export_reads_back_as_the_same_pairs(tmp_path, format):
         "rejected": "Human: 3",
     }
     source = write_jsonl(
-        tmp_path / "in.jsonl", [odd, {"prompt": "Why?", "chosen": "Because of rivers.", "rejected": "No!"}]
+        tmp_path / "in.jsonl", [odd, {"prompt": "Why?", "chosen": "Because of rivers.", "rejected": "Whales!"}]
     )
     build("mapl", tmp_path / "a", input=source, test_share=0)
     assert export(tmp_path / "a", format, tmp_path / "files").left_out == ["mapl_intra"]

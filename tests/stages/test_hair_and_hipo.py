@@ -7,7 +7,7 @@ from pairsmith import Constraint, UsageError, audit, build, plan
 from pairsmith.constraints import kind_of
 from pairsmith.constraints.draft import form_fault
 from pairsmith.stages.hair.categories import CATEGORIES
-from tests.helpers import at, rejected, rows, said, write_jsonl
+from tests.helpers import at, rejected, rows, said, unscored, write_jsonl
 from tests.server import last_turn, schema_title
 from tests.teacher import teacher
 
@@ -123,9 +123,9 @@ def test_a_policys_answer_is_the_worse_side_only_if_it_is_worse(serve, tmp_path)
     assert worse == {"He is dull.": "given", "They are slow.": "sampled"}
 
 
-@pytest.mark.parametrize(("size", "count"), [({}, 60), ({"rows": 10}, 10)])
+@pytest.mark.parametrize(("size", "count"), [({}, 60), ({"rows": 30}, 30)])
 def test_code_proves_every_conflict_and_half_of_the_rows_have_one(serve, tmp_path, size, count):
-    build("hipo", tmp_path, constraints="code", **size, **at(serve(teacher)))
+    build("hipo", tmp_path, constraints="code", **size, **unscored(serve(teacher)))
     made = rows(tmp_path, "hipo")
     assert Counter(row["conflict"] for row in made) == {False: count // 2, True: count // 2}
     for row in made:

@@ -6,7 +6,7 @@ import pytest
 
 from pairsmith import CheckFailed, audit, build
 from pairsmith.constraints import KINDS
-from tests.helpers import at, manifest, rejected, rows, said, write_jsonl
+from tests.helpers import at, manifest, rejected, rows, said, unscored, write_jsonl
 from tests.server import last_turn, schema_title
 from tests.teacher import tagged, teacher, token
 
@@ -50,7 +50,7 @@ def test_every_planted_mistake_is_caught(serve, tmp_path):
 @pytest.mark.parametrize("mode", ["code", "model", "mixed"])
 def test_quadruples_are_checked_four_ways(serve, tmp_path, mode):
     out, server = tmp_path / "out", serve(teacher)
-    build("iopo", out, input=seeds(tmp_path, 80), constraints=mode, **at(server))
+    build("iopo", out, input=seeds(tmp_path, 80), constraints=mode, **unscored(server))
     made = [row for split in datasets.load_dataset(str(out), "iopo").values() for row in split]
     assert {row["operation"] for row in made} == {"ADD", "DELETE", "REVISE"}
     assert {verdict["by"] for row in made for verdict in row["verdicts"]} == {

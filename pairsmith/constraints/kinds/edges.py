@@ -153,6 +153,7 @@ class EndPhrase(Kind):
 class EndQuestion(Kind):
     id = "startend:end_question"
     weight, tasks = 0.3, EXPLAINING
+    cue = re.compile(r"(?i)\b(?:why|how|explain|ideas|advice|suggest|discuss|think|should)\b|为什么|如何|怎|建议")
     dimension, topics = "linguistic", ("end", "marks")
     wordings = {
         "en": (
@@ -333,5 +334,5 @@ class RepeatPrompt(Kind):
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        if 10 <= len(request := hints.prompt.strip()) <= 120 and "\n" not in request:
+        if 10 <= len(request := hints.prompt.strip()) <= 120 and "\n" not in request and request[-1] in "?？":
             yield cls(prompt_to_repeat=request)

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from pairsmith.constraints.kind import SOME, Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded, Forbids, Relation
-from pairsmith.constraints.tasks import EXPLAINING, PROSE, WRITING, Task
-from pairsmith.constraints.text import excerpt, occurrences, straight, subjects_of
+from pairsmith.constraints.tasks import EXPLAINING, PROSE, WITH_REMARKS, WRITING, Task
+from pairsmith.constraints.text import excerpt, keywords, occurrences, straight, subjects_of
 from pairsmith.schemas.base import Language
 
 Word = Annotated[str, Field(min_length=1)]
@@ -33,10 +33,8 @@ _FILLERS = {
 
 
 def _wanted(hints: Hints) -> list[str]:
-    """Words to ask for: the prompt's subjects, then what a response keeps coming back to."""
-    own = [
-        word for text in hints.responses for word in subjects_of(text)[:4] if occurrences(word, text, whole=True) > 1
-    ]
+    """Words to ask for: the prompt's subjects, then those of a response so short that they are what it is about."""
+    own = [word for text in hints.responses if len(text) < 300 for word in keywords(text)[:3]]
     return list(dict.fromkeys(hints.shuffled(subjects_of(hints.prompt)[:4]) + own))
 
 
@@ -58,7 +56,7 @@ def _listed(words: Iterable[str]) -> str:
 
 class Keywords(Kind):
     id = "keywords:existence"
-    weight, tasks = 0.2, PROSE
+    weight, tasks, spare_tasks = 0.04, PROSE, PROSE | {Task.FACT}
     dimension, topics, ifeval = "inclusion", ("keywords",), True
     wordings = {
         "en": (
@@ -102,7 +100,7 @@ class Keywords(Kind):
 
 class ForbiddenWords(Kind):
     id = "keywords:forbidden_words"
-    weight, tasks = 0.3, PROSE
+    weight, tasks, spare_tasks = 0.3, PROSE, WITH_REMARKS
     dimension, topics, prohibits, ifeval = "exclusion", ("forbidden words",), True, True
     languages: ClassVar[tuple[Language, ...]] = ("en",)
     wordings = {
@@ -148,7 +146,7 @@ class ChineseForbiddenWords(ForbiddenWords):
 
 class KeywordFrequency(Bounded):
     id = "keywords:frequency"
-    weight, tasks = 0.02, WRITING
+    weight, tasks = 0.01, WRITING
     dimension, topics, ifeval = "inclusion", ("keywords",), True
     steps = (2, 3, 4, 5, 6)
     wordings = {

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
 from pairsmith.constraints.shapes import Bounded, Forbids, Relation, Requires
-from pairsmith.constraints.tasks import EXPLAINING, PROSE, Task
+from pairsmith.constraints.tasks import EXPLAINING, PROSE, WITH_REMARKS, Task
 from pairsmith.constraints.text import COMMON, detect_language, plain_language, tokens
 from pairsmith.schemas.base import Language
 
@@ -25,7 +25,7 @@ _NAMES = {
     )
 }
 _CODE = re.compile(r"```|[{};][^\S\n]*\n|https?://")
-_NUMBERED = ("type", "phase", "stage", "class", "part", "chapter", "act", "volume", "level", "grade", "group", "war")
+_NUMBERED = ("type", "phase", "stage", "class", "part", "chapter", "act", "volume", "level", "grade", "group")
 
 
 def _is_in(code: str, text: str) -> bool:
@@ -83,9 +83,10 @@ class ResponseLanguage(Kind):
     def candidates(cls, hints: Hints) -> Iterator[Self]:
         if not all(plain_language(part) for text in hints.responses for part in _ends(text)):
             return iter(())
-        # Few ask for the language that they are writing in, so it comes last.
+        # Few ask for the language that they are writing in, unless a response is in another.
+        own = [hints.language] if hints.breaks else []
         others = [code for code in list(_NAMES)[:5] if code != hints.language]
-        return (cls(language=code) for code in [*hints.shuffled(others), hints.language])
+        return (cls(language=code) for code in [*hints.shuffled(others), *own])
 
 
 class _OneCase(Kind):
@@ -185,7 +186,7 @@ class CapitalWords(Bounded):
 
 class NoFirstPerson(Forbids):
     id = "style:no_first_person"
-    weight, tasks = 0.5, EXPLAINING | {Task.READING}
+    weight, tasks, spare_tasks = 0.5, EXPLAINING | {Task.READING}, WITH_REMARKS
     dimension, topics = "grammar", ("person",)
     pattern = re.compile(r"\b(?:I(?=['’]| [a-z])|[Mm]e|[Mm]y(?:self)?|[Ww]e|[Oo]urs?|us)\b|(?<![自忘])我")
     lookalike = re.compile(r"(?i)\b(?:i|me|my|myself|mine|we|ours?|ourselves|us|let['’]s)\b|[我咱]|本人")

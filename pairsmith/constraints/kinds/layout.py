@@ -155,6 +155,7 @@ class Sections(Counted):
 class Json(Kind):
     id = "detectable_format:json_format"
     weight, tasks = 0.12, frozenset({Task.OPEN, Task.READING, Task.FACT})
+    cue = re.compile(r"(?i)\A(?:list|name|give|what|which|who|when|where|summari[sz]e|compare)\b|列|哪|什么")
     dimension, ifeval = "output_format", True
     topics = (*_WHOLE, "emphasis", "commas", "marks", "brackets", "sentence length", "case")
     wordings = {

@@ -10,7 +10,7 @@ from pairsmith.constraints.kind import Hints, Kind, Span
 from pairsmith.constraints.phrases import has_sign_off, opens_with_courtesy
 from pairsmith.constraints.protected import is_plain_prose
 from pairsmith.constraints.shapes import Bounded
-from pairsmith.constraints.tasks import OF_ANY_LENGTH, PROSE, WRITING, Request, Task
+from pairsmith.constraints.tasks import OF_ANY_LENGTH, PROSE, WITH_REMARKS, WRITING, Request, Task
 from pairsmith.constraints.text import HAN, cached, language_of, lines, paragraphs, sentences, tokens, word_counts
 from pairsmith.schemas.base import Language
 
@@ -210,6 +210,7 @@ def _joined(text: str) -> str | None:
 class OneParagraph(Kind):
     id = "length:one_paragraph"
     tasks = frozenset({Task.OPEN, Task.READING, Task.FACT})
+    spare_tasks = frozenset({Task.MATHS, Task.LABEL})
     dimension, topics = "numerical", ("length", "layout")
     wordings = {
         "en": (
@@ -296,7 +297,7 @@ class Lines(Bounded):
 
 class SentenceLength(Kind):
     id = "length:sentence_words"
-    weight, tasks = 0.4, PROSE
+    weight, tasks, spare_tasks = 0.4, PROSE, WITH_REMARKS
     dimension, topics, languages = "grammar", ("sentence length",), ("en",)
     wordings = {
         "en": (

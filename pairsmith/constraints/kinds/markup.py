@@ -9,7 +9,7 @@ from pydantic import Field
 from pairsmith.constraints.kind import SOME, Span
 from pairsmith.constraints.protected import is_protected
 from pairsmith.constraints.shapes import Counted, Exactly, Forbids, Requires
-from pairsmith.constraints.tasks import ANY_TASK, EXPLAINING, PROSE, Task
+from pairsmith.constraints.tasks import ANY_TASK, EXPLAINING, PROSE, WITH_REMARKS, Task
 from pairsmith.constraints.text import lines, outside_code
 
 _BULLET = re.compile(r"^[ \t]*+[-*•+·] ++\S", re.M)
@@ -117,6 +117,7 @@ class NumberedList(Exactly):
 class NoLists(Forbids):
     id = "format:no_lists"
     weight, tasks = 0.8, PROSE | {Task.FACT, Task.MATHS}
+    spare_tasks = WITH_REMARKS
     dimension, topics, quantities, prohibits = "list", ("layout",), ("bullets", "numbered items"), False
     pattern = re.compile(f"{_BULLET.pattern}|{_NUMBERED.pattern}", re.M)
     lookalike = re.compile(rf"^[ \t]*+(?:[-•+·●]|\*(?!\*)|[A-Za-z][.)] )|{_ANY_NUMBERING.pattern}", re.M)
@@ -296,7 +297,7 @@ class NoMarkdown(Forbids):
         def unmarked(match: re.Match[str]) -> str:
             return match[0] if is_protected(match.string, match.start(), match.start() + 1) else match[0].strip("*")
 
-        if "`" in text or len(text) > 20_000:
+        if "`" in text:
             return None
         plain = _ITALIC.sub(unmarked, _BOLD.sub(unmarked, re.sub(r"(?m)^#{1,6} +(?=[^\sa-z])", "", text)))
         return plain if not re.search(r"\S\*|\*\S", plain) else None

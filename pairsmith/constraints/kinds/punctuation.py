@@ -77,7 +77,9 @@ class AvoidMark(Kind):
         return _EXCLAIMED.sub(r"\1.", re.sub("(?<=[\u3400-\u9fff])！(?!！)", "。", text))
 
     def fits(self, request: Request) -> bool:
-        return self.mark not in ("colon", "question mark") or request.task == Task.OPEN
+        return self.mark not in ("colon", "question mark") or (
+            request.task == Task.OPEN and request.highest_floor > 100
+        )
 
     def slots(self, language: Language) -> dict[str, object]:
         return {"mark": _name(self.mark, language)}

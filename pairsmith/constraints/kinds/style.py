@@ -3,9 +3,17 @@
 import re
 
 from pairsmith.constraints.kind import Kind
-from pairsmith.constraints.phrases import OFFER, has_sign_off, opens_with_courtesy, opens_with_pleasantry, tail
+from pairsmith.constraints.phrases import (
+    OFFER,
+    has_sign_off,
+    opens_with_courtesy,
+    opens_with_pleasantry,
+    tail,
+    without_offer,
+    without_pleasantries,
+)
 from pairsmith.constraints.shapes import Forbids
-from pairsmith.constraints.tasks import ANY_TASK, PROSE, Task
+from pairsmith.constraints.tasks import ANY_TASK, PROSE, WITH_REMARKS, Task
 from pairsmith.constraints.text import detect_language, excerpt, outside_code, sentences
 
 _NOT_IN_CHARACTER = ANY_TASK - {Task.PIECE}  # A letter greets and signs off, and a story's people apologise.
@@ -52,6 +60,9 @@ class NoPleasantries(Kind):
             return len(sentences(text[:400])) > 1 or "\n" in text.strip()
         return not opens_with_courtesy(text) and _patterns_cover(text)
 
+    def edit(self, text: str) -> str | None:
+        return without_pleasantries(text)
+
     def clashes(self, other: Kind) -> bool:
         return bool(other.opening())
 
@@ -79,6 +90,9 @@ class NoClosingOffer(_Habit):
 
     def is_clear(self, text: str) -> bool:
         return super().is_clear(text) and has_sign_off(text) != self.check(text)
+
+    def edit(self, text: str) -> str | None:
+        return without_offer(text)
 
     def clashes(self, other: Kind) -> bool:
         return "end" in other.topics
@@ -120,7 +134,7 @@ class NoSelfDescription(_Habit):
 
 class NoContractions(_Habit):
     id = "style:no_contractions"
-    weight, tasks = 0.3, PROSE
+    weight, tasks, spare_tasks = 0.3, PROSE, WITH_REMARKS
     dimension, topics, languages = "grammar", ("tone",), ("en",)
     pattern = re.compile(
         r"(?i)\b(?:[a-z]{2,6}n['’]t|(?:i|you|we|they|he|she|it|that|there|here|what|who|let)['’](?:s|m|re|ve|ll|d))\b"

@@ -1,5 +1,7 @@
 """The second prompt: one constraint added, deleted or revised."""
 
+from collections.abc import Iterator
+
 from pydantic import Field
 
 from pairsmith.constraints import Kind, kind_of
@@ -49,6 +51,24 @@ async def perturb(row: Answered, context: Context) -> Perturbed:
                 raise Reject("the first response meets the changed prompt too", added[0].text)
             return Perturbed(**dict(row), operation=operation, constraints_2=constraints, crossed=crossed)
     raise Reject("no change to the constraints was found")
+
+
+def changes_that_an_edit_meets(row: Perturbed, context: Context) -> Iterator[Perturbed]:
+    """The row with other code constraints added in place of its change, each of which an edit can satisfy."""
+    picker, present, text = (
+        Picker(context, row.base(), row.language(), row.split),
+        kinds_of(row.constraints),
+        row.response.text,
+    )
+    if context.settings.mode != "code":  # Nothing has checked a new constraint against the teacher's.
+        return
+    for kind in picker.free(present):
+        if (found := picker.derive(kind, present, breaks=[text])) and found.apply(text):
+            added = picker.worded(found)
+            crossed = check(row.prompt(), text, [added], gate="none").verdicts
+            yield row.model_copy(
+                update={"operation": "ADD", "constraints_2": [*row.constraints, added], "crossed": crossed}
+            )
 
 
 async def _add(row: Answered, picker: Picker, context: Context) -> list[Constraint] | None:

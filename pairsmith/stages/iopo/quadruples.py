@@ -1,16 +1,18 @@
 """The second response, and the check of all four prompt-response pairs."""
 
+import itertools
+
 from pairsmith.errors import FinalReject, Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
 from pairsmith.schemas.base import Constraint, Verdict, assistant
 from pairsmith.schemas.configs import DpoRow, IopoRow, SftRow
 from pairsmith.stages.costs import sampling_costs
-from pairsmith.stages.iopo.changes import Perturbed
+from pairsmith.stages.iopo.changes import Perturbed, changes_that_an_edit_meets
 from pairsmith.verify import Response, check, dpo_row, good_response, sft_row
 from pairsmith.verify.evidence import placed
 from pairsmith.verify.findings import clearly_fails
-from pairsmith.verify.sampling import Target, edited_response, known_verdicts
+from pairsmith.verify.sampling import Screen, Target, edited_response, known_verdicts
 
 _NEITHER = "neither crossed pair fails"
 _NOT_BOTH = "only one crossed pair fails"
@@ -22,33 +24,36 @@ class Quadruple(Perturbed):
 
 @stage(expect=sampling_costs, tally=("operation", lambda row: row.operation))
 async def respond_again(row: Perturbed, context: Context) -> Quadruple:
-    prompt, removed, strict = row.prompt_2(), row.removed(), context.settings.iopo.strict
+    """If the teacher gives no second response, an edit of the first may serve, if need be for another change."""
+    sampling, strict = context.sampling(), context.settings.iopo.strict
+    try:
+        response = await good_response(sampling, row.prompt_2(), row.constraints_2, screen=_sameness(row, strict))
+        return Quadruple(**dict(row), response_2=response)
+    except FinalReject:
+        raise
+    except Reject:
+        for change in itertools.chain([row], () if strict else changes_that_an_edit_meets(row, context)):
+            target = Target(change.prompt_2(), change.constraints_2, screen=_sameness(change, strict))
+            if edited := await edited_response(sampling, target, row.response.unedited or row.response.text):
+                edited.origin.note = f"sampled for the first prompt; {edited.origin.note}"
+                return Quadruple(**dict(change), response_2=edited)
+        raise
 
-    def sameness(text: str) -> Reject | None:
-        """Where code can already tell that the row would be lost, another sample is drawn."""
+
+def _sameness(row: Perturbed, strict: bool) -> Screen:
+    """Where code can already tell that the row would be lost, another sample is drawn."""
+
+    def screen(text: str) -> Reject | None:
         if text == row.response.text:
             return Reject("the two responses are the same")
-        found = check(prompt, text, removed, gate="none")
+        found = check(row.prompt_2(), text, row.removed(), gate="none")
         if found.disputed:
             return found.doubt(text)
         if (strict or not clearly_fails(row.crossed)) and not found.unchecked and not clearly_fails(found.verdicts):
             return Reject(_NOT_BOTH if strict else _NEITHER)
         return None
 
-    sampling = context.sampling()
-    try:
-        return Quadruple(
-            **dict(row), response_2=await good_response(sampling, prompt, row.constraints_2, screen=sameness)
-        )
-    except FinalReject:
-        raise
-    except Reject:  # The first sample, edited for the second prompt, may serve.
-        first = row.response.unedited or row.response.text
-        response = await edited_response(sampling, Target(prompt, row.constraints_2, screen=sameness), first)
-        if response is None:
-            raise
-    response.origin.note = f"sampled for the first prompt; {response.origin.note}"
-    return Quadruple(**dict(row), response_2=response)
+    return screen
 
 
 def _shared(response: Response, constraints: list[Constraint]) -> list[Verdict]:
