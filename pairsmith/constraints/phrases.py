@@ -32,6 +32,7 @@ OFFER = re.compile(
 MAY_SIGN_OFF = re.compile(
     rf"{OFFER.pattern}|\bhope\b|\bgood luck\b|\b(?:any|more|other|further) (?:questions|help|assistance)\b|\bregards\b"
     r"|\bsincerely\b|\bthank|\benjoy\b|\b(?:happy|glad|here) to\b|\bhappy \w+ing\b|\bi can\b|\bplease\b"
+    r"|\b(?:send|tell|show|give|ask) me\b|\bi(?:'ll| will|'d| would| could)\b"
     r"|\?\W{0,4}\Z|希望|祝"
 )
 

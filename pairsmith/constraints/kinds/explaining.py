@@ -17,7 +17,9 @@ _HAS_ONE_ANSWER = re.compile(
 _SPEAKS_OF_REASONS = re.compile(
     r"(?i)\b(?:explain|explanations?:? *$|why|reason|justif|step|rationale|think|thought|conscious)"
 )
-_GIVES_A_REASON = re.compile(r"(?i)\b(?:because|since|therefore|thus|so the|reason|explanation|indicat|suggests)")
+_GIVES_A_REASON = re.compile(
+    r"(?i)\b(?:because|since|therefore|thus|so the|indicat|suggests|(?:reason|explanation)\w*\W{0,2}(?::| is| for| why))"
+)
 _COMMENT = re.compile(r"(?m)(?:^|[ \t])(?:# |// ?|/\*|<!--)[ \t]?[A-Za-z]{2}")
 _MAY_BE_A_COMMENT = re.compile(r"#|//|/\*|<!--|--|\"\"\"|'''|(?m:^[ \t]*+(?:['%;]|REM\b))")
 _WRITES = re.compile(r"(?i)\b(?:write|implement|create|develop|generate|convert|build|how (?:to|do|can))\b|写|实现")

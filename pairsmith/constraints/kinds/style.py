@@ -14,7 +14,7 @@ from pairsmith.constraints.phrases import (
 )
 from pairsmith.constraints.shapes import Forbids
 from pairsmith.constraints.tasks import ANY_TASK, PROSE, WITH_REMARKS, Task
-from pairsmith.constraints.text import detect_language, excerpt, outside_code, sentences
+from pairsmith.constraints.text import detect_language, excerpt, outside_code, paragraphs, sentences
 
 _NOT_IN_CHARACTER = ANY_TASK - {Task.PIECE}  # A letter greets and signs off, and a story's people apologise.
 
@@ -89,6 +89,8 @@ class NoClosingOffer(_Habit):
         return super().found(tail(text))
 
     def is_clear(self, text: str) -> bool:
+        if not self.check(text) and not self.found(" ".join(sentences(paragraphs(tail(text))[-1])[-2:])):
+            return False  # The offer is near the end, but the answer goes on after it.
         return super().is_clear(text) and has_sign_off(text) != self.check(text)
 
     def edit(self, text: str) -> str | None:
