@@ -25,5 +25,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[train,4bit,ray,dev]'
+	$(INSTALL) --editable '.[train,4bit,ray,japanese,dev]'
 	touch $@

@@ -9,6 +9,7 @@ from pairsmith.constraints.catalog import kinds_for_one_run
 from pairsmith.datasets.audit import audit_build
 from pairsmith.datasets.built import Built
 from pairsmith.datasets.card import write_card
+from pairsmith.datasets.languages import notes_on_languages
 from pairsmith.datasets.report import write_report
 from pairsmith.errors import CheckFailed
 from pairsmith.llm import run_sync
@@ -70,6 +71,7 @@ def build(
             manifest = await run(found, chosen, out, scratch, watcher)
             manifest.built_in = recipe in BUILT_IN
             manifest.recipe_file = None if manifest.built_in or isinstance(recipe, Recipe) else str(recipe)
+            manifest.notes += notes_on_languages(manifest, "code" if found.pure else chosen.mode)
             _finish(Built(out, manifest))
         return manifest
 

@@ -84,12 +84,12 @@ def _kinds(
     kinds: Annotated[list[Path] | None, Option(metavar="FILE", help="Constraint kinds of your own.")] = None,
 ) -> None:
     from pairsmith.constraints import load_kinds, select_kinds
-    from pairsmith.constraints.catalog import example_of
+    from pairsmith.constraints.catalog import example_language, example_of
 
     load_kinds(kinds or ())
     for kind in select_kinds():
         example = example_of(kind)
-        wording = example.descriptions(kind.languages[0])[0] if example else ""
+        wording = example.descriptions(example_language(kind))[0] if example else ""
         print(f"{kind.id:48}{'IFEval' if kind.ifeval else '':8}{wording}")
 
 

@@ -87,7 +87,7 @@ def live_progress() -> Iterator["Watcher"]:
 
 def show_result(manifest: "Manifest", out: Path) -> None:
     for stage in manifest.stages:
-        if stage.yields:
+        if stage.has_telling_yields():
             print(f"Kept by {stage.name}, by {stage.tally}: {stage.yield_summary()}")
     if rejected := sum(stage.rejected for stage in manifest.stages):
         print(f"Rejected rows: {rejected:,}, with their reasons, in {out / 'rejected'}")

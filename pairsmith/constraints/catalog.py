@@ -16,14 +16,17 @@ from pydantic import ValidationError
 
 from pairsmith.constraints import kinds as _built_in  # noqa: F401
 from pairsmith.constraints.kind import Hints, Kind
+from pairsmith.constraints.languages.loading import load_pack
+from pairsmith.constraints.languages.registry import packs_for_one_run
 from pairsmith.constraints.registry import KINDS
 from pairsmith.errors import PairsmithError, UsageError
-from pairsmith.schemas.base import Constraint
+from pairsmith.schemas.base import Constraint, Language
 
-_EXAMPLE_PROMPTS = {
-    "en": ("Is the ocean, at the bottom, deeper than the mountain?", "Write a function to classify whether it rains."),
-    "zh": ("海洋比高山更深吗？",),
-}
+_EXAMPLE_PROMPTS = (
+    "Is the ocean, at the bottom, deeper than the mountain?",
+    "Write a function to classify whether it rains.",
+    "",
+)
 
 
 def make_kind(id: str, args: Mapping[str, Any]) -> Kind:
@@ -59,10 +62,14 @@ def kind_of(constraint: Constraint) -> Kind | None:
     return _stored(_named(constraint.kind), constraint.args or "{}") if constraint.kind else None
 
 
+def example_language(kind: type[Kind]) -> Language:
+    """English, unless only prompts in other languages draw it."""
+    return next((language for language in kind.languages if language in kind.wordings), "en")
+
+
 def example_of(kind: type[Kind]) -> Kind | None:
     """An instance to show, for the first of a few typical requests that the kind has arguments for."""
-    language = kind.languages[0]
-    found = (kind.candidates(Hints(Random(0), prompt, language)) for prompt in _EXAMPLE_PROMPTS[language])
+    found = (kind.candidates(Hints(Random(0), prompt, example_language(kind))) for prompt in _EXAMPLE_PROMPTS)
     return next(itertools.chain.from_iterable(found), None)
 
 
@@ -81,15 +88,22 @@ def run_user_file(path: Path) -> dict[str, Any]:
 
 
 def load_kinds(paths: Iterable[Path | str]) -> None:
-    """Add the kinds that these files define: to the run that calls this, or else to the process."""
-    for path in paths:
-        run_user_file(Path(path))
+    """Add the kinds that Python files define, and the languages that TOML files do: to the run that calls this, or
+    else to the process.
+    """
+    files = [Path(path) for path in paths]
+    packs = [path for path in files if path.suffix.lower() == ".toml"]
+    for path in files:
+        if path not in packs:
+            run_user_file(path)
+    for path in packs:  # They may have wordings for those kinds.
+        load_pack(path, {id: example_of(kind) for id, kind in KINDS.items()})
 
 
 @contextlib.contextmanager
 def kinds_for_one_run(paths: Iterable[Path | str] = ()) -> Iterator[None]:
-    """A registry with these files' kinds, which no other run draws from."""
-    with KINDS.for_one_run():
+    """A registry with these files' kinds and languages, which no other run draws from."""
+    with KINDS.for_one_run(), packs_for_one_run():
         load_kinds(paths)
         yield
 

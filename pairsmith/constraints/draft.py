@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from pairsmith.constraints.text import HAN
+from pairsmith.constraints.scripts import HAN
 
 SEPARATOR = "####"
 MOST_WORDS = 5
@@ -24,7 +24,9 @@ def split(text: str) -> tuple[list[str], str]:
 
 
 def step_length(step: str) -> int:
-    """In words, with two Chinese characters to a word."""
+    """In words, with two Chinese or Japanese characters to a word."""
+    if re.fullmatch(r"[\u3040-\u30ff\u3400-\u9fff]{1,10}", step):
+        return math.ceil(len(step) / CHARACTERS_PER_WORD)
     words = [word for word in re.split(r"[\s_/—,;]+", HAN.sub(" ", step)) if re.search(r"\w", word)]
     return len(words) + math.ceil(len(HAN.findall(step)) / CHARACTERS_PER_WORD)
 

@@ -2,22 +2,15 @@
 
 import re
 
-from pairsmith.constraints.phrases import COURTESY, COURTESY_ZH, OFFER
-from pairsmith.constraints.tasks import PROSE, WRITING, Task, request_of
-from pairsmith.constraints.text import COMMON, lines, outside_code, sentences, straight, tokens
+from pairsmith.constraints.languages import pack_for, with_english
+from pairsmith.constraints.languages.detection import language_of_request
+from pairsmith.constraints.scripts import straight, tokens
+from pairsmith.constraints.tasks import PROSE, WRITING, Task, request_of, request_shows
+from pairsmith.constraints.text import COMMON, lines, outside_code, sentences
 
-_COURTEOUS = re.compile(
-    rf"(?:(?:{COURTESY})\W{{0,3}})+(?:(?:you )?(?:with|on) .{{0,80}}|you|today)?|(?:{COURTESY_ZH}).{{0,8}}"
-    r"|(?:i )?hope (?:this|that|it) helps.{0,20}|希望.{0,12}帮助|thanks?(?: you)?|got it|understood|i understand"
-)
-_ANNOUNCES = re.compile(
-    rf"(?:(?:{COURTESY})\W{{1,3}})*(?:here(?:'s| is| are| you go| it is)|below (?:is|are)|the following (?:is|are)"
-    r"|let(?: me|'s| us)|i(?:'ll| will)(?: now)?) ?.{0,120}|(?:好的，)?(?:以下是|下面是|让我).{0,40}"
-)
 _CLAUSE_END = re.compile(r"[.!?:。！？：]+(?:\s+|$)|[。！？：\n]")
 
 _ADDRESS = re.compile(r"(?:https?://|www\.)\S+")
-_WANTS_AN_ADDRESS = re.compile(r"(?i)\b(?:url|link|website|site|address|endpoint|domain|page)|http|网[址站]|链接")
 _UNSAYABLE = re.compile(
     r"^[^aeiouy]{4,}$|[^aeiouy]{6}|q[^uai]|[jvx][bcdfgjkmnqvwxz]|[bcfghkmpqvw][jqxz]|(.)\1\1|asdf|sdf|dfg|fgh|ghj|hjk|jkl|qwer"
     r"|uiop|zxc|kj|fd[a-z]?s"
@@ -43,14 +36,6 @@ _VAGUE = frozenset(
     variety vary ve view viewpoints views walk way ways whole wide wonderful worth yep
     """.split()  # noqa: SIM905
 )
-_SHRUG = re.compile(
-    r"(?i)\W*(?:n/?a|todo|tbd|idk|hmm+|whatever|test|(?:sorry\W+)?i (?:do not|don't) know"
-    r"|(?:i am |i'm )?(?:not sure|sorry)"
-    r"|no (?:idea|comment)|it depends|不知道)\W*"
-)
-_WANTS_SENTENCES = re.compile(
-    r"(?i)\b(?:describe|explain|why|how (?:do|does|can|to|should)|write|tell me about|discuss)\b"
-)
 _ONLY_GRAMMAR = frozenset(["a", "an", "the", "of", "and", "or", "to", "but", "then", "however", "in"])
 _WANTS_A_SMALL_WORD = re.compile(
     r"(?i)\b(?:words?|articles?|blanks?|fill|letters?|preposition|conjunction|pronoun|variable|key|symbol|prefix|unit)\b|__"
@@ -59,11 +44,19 @@ _BREAKS_OFF = re.compile(r"(?:,|\b(?:an?|the|and|or|but|because|is|are|to|of|tha
 _WANTS_FEW_WORDS = re.compile(r"(?i)\b(?:one|two|three|\d|single|few)[ -]words?\b")
 
 
+def _is_wholly(pattern: str, text: str, request: str) -> bool:
+    """By the patterns of the request's language too, since a few words may not show their own."""
+    packs = {pack_for(text), *with_english(language_of_request(request) or "en")}
+    return any(pack.responses.within(r"\W*%s\W*", pattern).fullmatch(text) for pack in packs)
+
+
 def is_preamble(text: str, request: str) -> bool:
     """Whether it greets, agrees or announces an answer, and gives none."""
     if len(text) > 600:
         return False
-    clauses = [clause.strip(" ,*") for clause in _CLAUSE_END.split(straight(text.lower())) if tokens(clause)]
+    clauses = [
+        clause.strip(" ,*¡¿\u00a0\u202f") for clause in _CLAUSE_END.split(straight(text.lower())) if tokens(clause)
+    ]
     # Where the answer is a given text or a short one, "Here is the station." or "Of course." may be just that.
     stops_short = text.rstrip("* ").endswith((":", "："))
     task = request_of(request).task
@@ -73,9 +66,8 @@ def is_preamble(text: str, request: str) -> bool:
         return False
     if stops_short and len(lines(text)) == 1 and len(clauses) == 1 and len(tokens(text)) > 2:
         return True
-    return bool(clauses) and all(
-        _COURTEOUS.fullmatch(clause) or _ANNOUNCES.fullmatch(clause) or OFFER.search(clause) for clause in clauses
-    )
+    offer = pack_for(text).responses["offer"]
+    return bool(clauses) and all(_is_wholly("empty_clause", each, request) or offer.search(each) for each in clauses)
 
 
 def is_gibberish(text: str, request: str, prompt: str) -> bool:
@@ -86,9 +78,11 @@ def is_gibberish(text: str, request: str, prompt: str) -> bool:
     if _PLACEHOLDER_LATIN.search(text[:100]) and not re.search(r"(?i)lorem|placeholder|dummy|latin", request):
         return True
     if _ADDRESS.search(text) and len(tokens(_ADDRESS.sub(" ", text))) < 3:
-        return not _WANTS_AN_ADDRESS.search(request)
+        return not request_shows("wants_an_address", request)
     if request_of(request).task in (Task.CODE, Task.DATA, Task.TRANSLATION) and not re.fullmatch(r"[\w ;]+", text):
         return False
+    if language_of_request(request) not in ("en", None) and not re.search("asdf|qwer|hjkl|zxcv", text):
+        return False  # Other languages join letters that English cannot.
     given = "".join(tokens(prompt))
     if (all_words := tokens(text[:2000])) and len(all_words) >= 8 and set(all_words) <= _ONLY_GRAMMAR:
         return True
@@ -129,7 +123,11 @@ def _says_no_word_of_its_own(text: str, words: list[str], request: str) -> bool:
 
 def is_stub(text: str, request: str) -> bool:
     """Whether it is a shrug, or a word or two where sentences were asked for."""
-    if _SHRUG.fullmatch(straight(text[:40])) and not set(tokens(text)) <= set(tokens(request)):
+    if (
+        len(text) <= 40
+        and _is_wholly("shrug", straight(text), request)
+        and not set(tokens(text)) <= set(tokens(request))
+    ):
         return request_of(request).task not in (Task.TRANSLATION, Task.REWRITE)
     words, task = tokens(text), request_of(request).task
     if _WANTS_FEW_WORDS.search(request) or len(words) > 8:
@@ -140,6 +138,6 @@ def is_stub(text: str, request: str) -> bool:
         return False
     is_bare_noun = len(words) == 2 and words[0] in ("a", "an", "the")
     has_no_content = not set(words) - COMMON
-    if _WANTS_SENTENCES.search(request):
+    if request_shows("wants_sentences", request):
         return is_bare_noun or has_no_content
     return words in (["a"], ["the"], ["and"]) and text.islower()

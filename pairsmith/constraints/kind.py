@@ -6,15 +6,18 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
 import xxhash
 from pydantic import BaseModel, ConfigDict
 
+from pairsmith.constraints.languages import ANY_SCRIPT, ENGLISH, Pack, language_of, pack_of, with_english
+from pairsmith.constraints.languages.scopes import Languages
+from pairsmith.constraints.languages.wordings import FromPacks, Wordings, filled
 from pairsmith.constraints.protected import damage
 from pairsmith.constraints.registry import KINDS
+from pairsmith.constraints.scripts import canonical, is_spaced, straight
 from pairsmith.constraints.tasks import ANY_TASK, Request, Task
-from pairsmith.constraints.text import is_spaced, language_of, straight
 from pairsmith.errors import UsageError
 from pairsmith.prompts.taxonomy import DIMENSIONS
 from pairsmith.schemas.base import Constraint, Language, Split
@@ -26,8 +29,10 @@ SOME: Span = (1, math.inf)
 # About how many words each of these takes, so that any limit on length can be held against a task.
 _WORDS_IN = {
     "words": 1, "characters": 0.6, "all characters": 0.17, "sentences": 15, "Chinese sentences": 15, "lines": 12,
-    "paragraphs": 50, "divided paragraphs": 50, "bullets": 12, "numbered items": 12, "headings": 50,
+    "written characters": 0.4, "paragraphs": 50, "divided paragraphs": 50, "bullets": 12, "numbered items": 12,
+    "headings": 50,
 }  # fmt: skip
+_UNDECLARED = ("en", "zh")  # The `languages` of a user's kind that names none.
 _MAX_EDITED = 16_000  # Characters. An edit has to parse the text.
 _NO_CAP_ON_LENGTH = ("bullets", "numbered items", "headings")  # There can be any amount of text around these.
 
@@ -46,6 +51,11 @@ class Hints:
     def responses(self) -> tuple[str, ...]:
         return (*self.meets, *self.breaks)
 
+    @property
+    def pack(self) -> Pack:
+        """Where stock phrases come from. A language that has none gets the English one."""
+        return pack_of(self.language) or ENGLISH
+
     def shuffled(self, items: Iterable[Any]) -> list[Any]:
         return sorted(items, key=lambda _: self.rng.random())  # Quicker than `rng.sample`.
 
@@ -58,19 +68,23 @@ class Kind(BaseModel):
     id: ClassVar[str]
     dimension: ClassVar[str]
     # Format strings over `slots`. The last one of each language is kept for test splits, so add new ones before it.
-    wordings: ClassVar[dict[Language, tuple[str, ...]]]
+    # The packs add to these, and hold all those of the built-in kinds.
+    wordings: ClassVar[Wordings] = {}
     # Wordings that are no longer drawn. Move one here in place of changing it, so that stored rows still pass `audit`.
-    retired: ClassVar[dict[Language, tuple[str, ...]]] = {}
+    retired: ClassVar[Wordings] = {}
     # The tasks that it does not go against.
     tasks: ClassVar[frozenset[Task]] = ANY_TASK
     # Tasks for which it is MAPL's last resort, if nothing else tells two responses apart.
     spare_tasks: ClassVar[frozenset[Task]] = frozenset()
-    # If set, it is drawn only for requests that match, unless `kinds.only` names it.
+    # If set, it is drawn only for requests that match, unless `kinds.only` names it. Packs have `cues` too.
     cue: ClassVar[re.Pattern[str] | None] = None
     # What it bears on. Kinds that share a topic are not put in one prompt, nor added to a prompt that raises it.
     topics: ClassVar[tuple[str, ...]] = ()
-    # The languages of response for which the check means what the wording says.
-    languages: ClassVar[tuple[Language, ...]] = ("en", "zh")
+    # The languages of response for which the check means what the wording says: a tuple of codes, or a set such as
+    # COUNTED_IN_WORDS. For a built-in kind the default is ANY_SCRIPT.
+    languages: ClassVar[Sequence[Language]] = _UNDECLARED
+    # Whether it demands or bans words of the prompt's language, which makes no sense for an answer in another.
+    names_words: ClassVar[bool] = False
     # Whether a text fails whenever a part of it does.
     prohibits: ClassVar[bool] = False
     # How often it is drawn for a new prompt, which follows how often people ask for such a thing.
@@ -83,8 +97,15 @@ class Kind(BaseModel):
             return
         if getattr(cls, "dimension", None) not in DIMENSIONS:
             raise UsageError(f"The kind {cls.id} needs a `dimension`, one of: {', '.join(DIMENSIONS)}.")
-        if not all(getattr(cls, "wordings", {}).get(language) for language in cls.languages):
-            raise UsageError(f"The kind {cls.id} needs `wordings` for each of its `languages`, {cls.languages}.")
+        for table in ("wordings", "retired"):
+            own = vars(cls).get(table, {})
+            inherited = {} if cls.is_built_in() or own else getattr(cls, table)
+            setattr(cls, table, FromPacks(cls.id, table, own, inherited))
+        needed = ("en",) if isinstance(cls.languages, Languages) else cls.languages
+        if cls.is_built_in():
+            cls.languages = ANY_SCRIPT if cls.languages is _UNDECLARED else cls.languages
+        elif not all(map(cls.wordings.get, needed)):
+            raise UsageError(f"The kind {cls.id} needs `wordings` for each of its `languages`, {needed}.")
         if cls.id in KINDS and KINDS[cls.id].is_built_in():
             raise UsageError(f"{cls.id} is a built-in kind. Give yours another id.")
         KINDS[cls.id] = cls
@@ -92,6 +113,20 @@ class Kind(BaseModel):
     @classmethod
     def is_built_in(cls) -> bool:
         return cls.__module__.startswith("pairsmith.")
+
+    @classmethod
+    def is_for(cls, language: Language) -> bool:
+        """Whether a prompt in this language can draw it: in its pack's words, or in English if it has no pack."""
+        if pack_of(language) is None and language not in cls.wordings:
+            return language in cls.languages
+        return language in cls.wordings and (cls.languages is _UNDECLARED or language in cls.languages)
+
+    @classmethod
+    def is_cued_by(cls, request: str, language: Language) -> bool:
+        if cls.cue:
+            return bool(cls.cue.search(request))
+        cues = [pack.cues[cls.id] for pack in with_english(language) if cls.id in pack.cues]
+        return not cues or any(cue.search(straight(request)) for cue in cues)
 
     def check(self, text: str) -> bool:
         raise NotImplementedError
@@ -109,11 +144,19 @@ class Kind(BaseModel):
         return self.check(text) if self._is_beyond_dispute(text) else None
 
     def _is_beyond_dispute(self, text: str) -> bool:
-        if "’" in text and self.check(straight(text)) != self.check(text):
+        if not text.isascii() and self.check(straight(canonical(text))) != self.check(text):
             return False
-        if self.languages == ("en",):
-            return is_spaced(text) and self.is_clear(text)
-        return (self.languages != ("zh",) or language_of(text) == "zh") and self.is_clear(text)
+        return self._holds_for(text) and self.is_clear(text)
+
+    def _holds_for(self, text: str) -> bool:
+        if self.languages is ANY_SCRIPT or self.languages is _UNDECLARED:
+            return True
+        language = language_of(text)
+        if language not in self.languages:
+            return False
+        pack = pack_of(language)
+        needs_spaces = pack is not None and pack.counts == "words" and "zh" not in self.languages
+        return not needs_spaces or is_spaced(text)
 
     def slots(self, language: Language) -> dict[str, object]:
         """The arguments as a wording shows them."""
@@ -121,25 +164,38 @@ class Kind(BaseModel):
             name: _quoted(value, language) if isinstance(value, tuple) else value for name, value in vars(self).items()
         }
 
+    def _place_of(self, name: str) -> int:
+        """Which text of `{name:this|that}` applies: one or several, or the value's place among those allowed."""
+        value = getattr(self, name)
+        if isinstance(value, int | tuple):
+            return int((len(value) if isinstance(value, tuple) else value) != 1)
+        return get_args(type(self).model_fields[name].annotation).index(value)
+
+    def filled_in(self, wording: str, language: Language) -> str:
+        return filled(wording, self.slots(language), self._place_of)
+
     def descriptions(self, language: Language) -> list[str]:
-        slots = self.slots(language)
-        return [wording.format_map(slots) for wording in self.wordings.get(language, ())]
+        return [self.filled_in(wording, language) for wording in self.wordings.get(language, ())]
 
     def is_worded_as(self, text: str) -> bool:
         """Whether the text is one of its wordings, present or retired, with these arguments."""
         return any(
-            text == wording.format_map(self.slots(language))
+            text == self.filled_in(wording, language)
             for table in (self.wordings, self.retired)
             for language, wordings in table.items()
             for wording in wordings
         )
 
     def describe(self, rng: Random, language: Language = "en", split: Split = "train") -> str:
-        """Each wording draws its own lot, so one that is added or retired changes only the rows that it wins."""
+        """Each wording draws its own lot, so one that is added or retired changes only the rows that it wins.
+
+        In a language that has no wordings, it is described in English.
+        """
+        language = language if language in self.wordings else "en"
         *usual, held_out = self.wordings[language]
         salt = rng.getrandbits(64)
         drawn = min(usual or [held_out], key=lambda wording: xxhash.xxh3_64_intdigest(wording.encode(), salt))
-        return (held_out if split == "test" else drawn).format_map(self.slots(language))
+        return self.filled_in(held_out if split == "test" else drawn, language)
 
     def constraint(self, text: str) -> Constraint:
         """The stored form, for a prompt that words it as `text`."""
@@ -173,7 +229,7 @@ class Kind(BaseModel):
     @classmethod
     def derivations(cls, hints: Hints) -> Iterator[Self]:
         """The candidates that are clearly met and broken as the hints ask."""
-        if hints.language not in cls.languages or not (hints.meets or cls.suits(hints)):
+        if not (hints.language in cls.languages or cls.is_for(hints.language)) or not (hints.meets or cls.suits(hints)):
             return
         for candidate in cls.candidates(hints):
             fits = all(map(candidate.check, hints.meets)) and not any(map(candidate.check, hints.breaks))
@@ -239,4 +295,5 @@ class Kind(BaseModel):
 
 
 def _quoted(words: tuple[str, ...], language: Language) -> str:
-    return "、".join(f"“{word}”" for word in words) if language == "zh" else " and ".join(f'"{word}"' for word in words)
+    arguments = (pack_of(language) or ENGLISH).arguments
+    return arguments.joiner.join(map(arguments.quote.format, words))

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from pairsmith.constraints.text import COMMON, cached
+from pairsmith.constraints.scripts import cached
+from pairsmith.constraints.text import COMMON
 
 Place = tuple[int, int]
 
@@ -19,6 +20,7 @@ _CODE_LINE = re.compile(
 )
 _INLINE = re.compile(
     r"\$\$.{1,2000}?\$\$|\$[^$\n]{1,300}\$|\\\(.{1,300}?\\\)|\\\[.{1,2000}?\\\]|\"[^\"\n]{1,300}\"|“[^“”\n]{1,300}”"
+    r"|«[^«»\n]{1,300}»|„[^„“\n]{1,300}“|「[^「」\n]{1,300}」"
     r"|(?<=\d) (?!(?:of|in|on|to|or|and|the|is|are|for|at|by|as|a)\b)[A-Za-z]{1,3}\b",
     re.S,
 )

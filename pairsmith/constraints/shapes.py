@@ -8,17 +8,20 @@ from functools import lru_cache
 from random import Random
 from typing import Any, ClassVar, Literal, Self
 
+import regex
+
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
+from pairsmith.constraints.languages import ENGLISH, pack_for, pack_of
+from pairsmith.constraints.languages.detection import is_in_one_language
+from pairsmith.constraints.scripts import canonical, straight
 from pairsmith.constraints.text import excerpt
 from pairsmith.schemas.base import Language
 
 Relation = Literal["at least", "less than"]
+Pattern = re.Pattern[str] | regex.Pattern[str]
+Match = re.Match[str] | regex.Match[str]
 
 _ANY = Random(0)
-_RELATIONS = {
-    "en": {"at least": "at least", "less than": "fewer than"},
-    "zh": {"at least": "不少于", "less than": "少于"},
-}
 
 
 class Counted(Kind):
@@ -119,7 +122,8 @@ class Bounded(Counted):
         return self.span_of(self.number, self.relation)
 
     def slots(self, language: Language) -> dict[str, object]:
-        return super().slots(language) | {"relation": _RELATIONS[language][self.relation]}
+        relations = (pack_of(language) or ENGLISH).arguments.relations
+        return super().slots(language) | {"relation": relations[self._place_of("relation")]}
 
     @classmethod
     def forms(cls, number: int, rng: Random) -> Iterable[dict[str, Any]]:
@@ -130,17 +134,17 @@ class Bounded(Counted):
 
 
 @lru_cache(maxsize=64)
-def _first(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+def _first(pattern: Pattern, text: str) -> Match | None:
     return pattern.search(text)
 
 
 class Requires(Kind):
-    pattern: ClassVar[re.Pattern[str]]
+    pattern: ClassVar[Pattern]
     # What a reader might take for the same thing. Where it and `pattern` disagree, the result is not clear.
-    lookalike: ClassVar[re.Pattern[str] | None] = None
+    lookalike: ClassVar[Pattern | None] = None
     quantities: ClassVar[tuple[str, ...]] = ()
 
-    def found(self, text: str) -> re.Match[str] | None:
+    def found(self, text: str) -> Match | None:
         return _first(self.pattern, text)
 
     def check(self, text: str) -> bool:
@@ -167,13 +171,33 @@ class Forbids(Requires):
         return dict.fromkeys(self.quantities, NONE)
 
 
+class RequiresInPack(Requires):
+    """Its patterns are `feature` and `maybe_<feature>`, in the pack of the response's language."""
+
+    feature: ClassVar[str]
+
+    def found(self, text: str) -> Match | None:
+        return _first(pack_for(text).responses[self.feature], straight(canonical(text)))
+
+    def is_clear(self, text: str) -> bool:
+        if self.found(text):
+            return True
+        patterns, plain = pack_for(text).responses, straight(canonical(text))
+        may_be_there = any(_first(patterns[name], plain) for name in (self.feature, f"maybe_{self.feature}"))
+        return not may_be_there and is_in_one_language(text)
+
+
+class ForbidsInPack(Forbids, RequiresInPack):
+    pass
+
+
 class WithOrWithout(Kind):
     """A feature that can be asked for or ruled out."""
 
     choice: Literal["with", "without"]
 
     def slots(self, language: Language) -> dict[str, object]:
-        return {"choice": {"with": "要带", "without": "不带"}[self.choice] if language == "zh" else self.choice}
+        return {"choice": (pack_of(language) or ENGLISH).arguments.choices[self._place_of("choice")]}
 
     def limits(self) -> dict[str, Span]:
         return {self.id: SOME if self.choice == "with" else NONE}

@@ -2,8 +2,9 @@
 
 import re
 
+from pairsmith.constraints.scripts import tokens
 from pairsmith.constraints.tasks import WRITING, Task, request_of
-from pairsmith.constraints.text import COMMON, tokens
+from pairsmith.constraints.text import COMMON
 
 _MAX_WORDS = 12
 _YES_OR_NO = frozenset(["yes", "no", "true", "false", "maybe", "correct", "incorrect"])

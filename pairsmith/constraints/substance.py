@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from pairsmith.constraints.catalog import kind_of
 from pairsmith.constraints.filler import is_gibberish, is_padding, is_preamble, is_stub
-from pairsmith.constraints.tasks import WRITING, Task, request_of
-from pairsmith.constraints.text import COMMON, is_spaced, lines, outside_code, sentences, tokens
+from pairsmith.constraints.scripts import is_spaced, tokens
+from pairsmith.constraints.tasks import WRITING, Task, only_greets, request_of, request_shows
+from pairsmith.constraints.text import COMMON, lines, outside_code, sentences
 from pairsmith.schemas.base import Constraint
 
 
@@ -31,16 +32,6 @@ class NonAnswer(enum.StrEnum):
 BEYOND_DOUBT = frozenset({NonAnswer.EMPTY, NonAnswer.LOOPS, NonAnswer.ECHOES, NonAnswer.ONLY_REQUIRED})
 
 _READ = 20_000  # Characters at each end of a longer response.
-_WANTS_A_SYMBOL = re.compile(
-    r"(?i)\b(?:symbol|sign|operator|operation|mark|character|emoji|punctuation)|符号|标点|表情"
-)
-_WANTS_REPEATS = re.compile(
-    r"(?i)\b(?:song|lyrics?|chorus|refrain|rap|chant|lullaby|rhyme|poem|villanelle|shanty|jingle|hymn|anthem|repeat"
-    r"|\w+ times)\b|歌|诗|重复"
-)
-_GREETS = re.compile(
-    r"(?i)\W*(?:hi|hello|hey|good (?:morning|afternoon|evening|night)|bye|你好|您好|早上好|晚安|再见)\W*"
-)
 _ANSWERS_BY_THEMSELVES = frozenset(
     ["yes", "no", "one", "two", "three", "first", "second", "third", "none", "both", "never"]
 )
@@ -69,7 +60,7 @@ def _loops(text: str, prompt: str, task: Task) -> bool:
     else:
         words = tokens(outside_code(text)) or tokens(text)
     runs = _runs(words)
-    if _WANTS_REPEATS.search(prompt):
+    if request_shows("wants_repeats", prompt):
         asked_for = len(words) <= 60 and set(words) <= set(tokens(prompt))
         return not asked_for and len(runs) >= 12 and len(set(runs)) < 0.2 * len(runs)
     if task == Task.LABEL and set(words) <= set(tokens(prompt)) and len(words) <= len(tokens(prompt)):
@@ -89,7 +80,7 @@ def _parrots(text: str, constraints: Sequence[Constraint]) -> bool:
         rule = constraint.text.lower()
         kind = None if constraint.given else kind_of(constraint)
         # A code constraint's wording is ours, so even its start has no place in a response.
-        start = tokens(re.split('["“]', rule)[0])[: 5 if is_spaced(rule) else 10] if kind else []
+        start = tokens(re.split('["“«„「]', rule)[0])[: 5 if is_spaced(rule) else 10] if kind else []
         if any(len(part := " ".join(words)) > 17 and part in said for words in (tokens(rule), start)):
             return True
     return False
@@ -98,7 +89,7 @@ def _parrots(text: str, constraints: Sequence[Constraint]) -> bool:
 def _echoes(text: str, prompt: str, request: str, task: Task) -> bool:
     """Quoting a passage of the prompt can be a fine answer. Saying the request back, or most of the prompt, is not."""
     said, first_line = tokens(text), tokens(next(iter(lines(prompt)), ""))
-    if _GREETS.fullmatch(request[:40]):
+    if only_greets(request):
         return False
     if task in (
         Task.REWRITE,
@@ -122,7 +113,7 @@ def _is_symbol_asked_for(text: str, request: str, task: Task) -> bool:
     symbol = text.strip().strip("`\"'")
     if not 0 < len(symbol) <= 12 or symbol.startswith(("..", "…")):
         return False
-    return bool(_WANTS_A_SYMBOL.search(request)) or (task not in WRITING and not set(symbol) & set(".,-*_#"))
+    return request_shows("wants_a_symbol", request) or (task not in WRITING and not set(symbol) & set(".,-*_#"))
 
 
 def request_in(prompt: str, constraints: Sequence[Constraint]) -> str:
@@ -166,7 +157,7 @@ def non_answer(response: str, prompt: str, constraints: Sequence[Constraint] = (
     if unforced != response.lower() and not is_a_choice and not set(left) - (COMMON - _ANSWERS_BY_THEMSELVES):
         return NonAnswer.ONLY_REQUIRED
 
-    if _GREETS.fullmatch(request[:40]):
+    if only_greets(request):
         return None
     said = rest.strip()
     if is_preamble(said, request):

@@ -11,6 +11,7 @@ import yaml
 
 from pairsmith.datasets.audit import Audit
 from pairsmith.datasets.built import Built
+from pairsmith.datasets.languages import by_name
 from pairsmith.pipeline.folder import write_whole
 from pairsmith.schemas.manifest import Manifest
 
@@ -51,7 +52,7 @@ def _fenced(text: str, language: str) -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _front_matter(manifest: Manifest) -> dict[str, Any]:
+def _front_matter(manifest: Manifest, audit: Audit) -> dict[str, Any]:
     rows = sum(config.rows for config in manifest.configs.values())
     sizes = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M")
     configs = [
@@ -64,6 +65,7 @@ def _front_matter(manifest: Manifest) -> dict[str, Any]:
     ]
     return {
         "pretty_name": f"{manifest.recipe} data",
+        **({"language": audit.languages()} if audit.languages() else {}),
         "task_categories": ["text-generation"],
         "tags": ["pairsmith", "synthetic", manifest.recipe],
         "size_categories": [sizes[min(max(len(str(rows)) - 3, 0), 5)]],
@@ -78,10 +80,10 @@ def write_card(built: Built, audit: Audit) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"inert": _inert, "fenced": _fenced}
+    environment.filters |= {"inert": _inert, "fenced": _fenced, "by_name": by_name}
     manifest = built.manifest
     body = environment.get_template("card.md.jinja").render(
         manifest=manifest, audit=audit, command=rebuild_command(manifest)
     )
-    front_matter = yaml.safe_dump(_front_matter(manifest), sort_keys=False, allow_unicode=True)
+    front_matter = yaml.safe_dump(_front_matter(manifest, audit), sort_keys=False, allow_unicode=True)
     write_whole(built.folder / "README.md", f"---\n{front_matter}---\n\n{body.strip()}\n")

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from pairsmith.constraints.scripts import canonical
 from pairsmith.errors import Reject, UsageError
 from pairsmith.pipeline.entries import Entry, column_name
 from pairsmith.pipeline.files import read_records
@@ -53,8 +54,17 @@ def _given_split(record: Entry) -> Split | None:
 
 class Intake:
     def __init__(
-        self, recipe: Recipe, source: Stream, settings: BuildSettings, spool: Spool, out: Path | None = None
+        self,
+        recipe: Recipe,
+        source: Stream,
+        settings: BuildSettings,
+        spool: Spool,
+        out: Path | None = None,
+        *,
+        split_by_seed_id: bool = False,
     ) -> None:
+        """`split_by_seed_id` gives the splits of 0.1.0, which could part two spellings of one prompt."""
+        self._split_by_seed_id = split_by_seed_id
         self.id_fields = id_fields_of(recipe.input.row_type, recipe.name, out)
         self._recipe, self._row_type, self._settings, self._spool = recipe, source.row_type, settings, spool
         self._resumes = source.name != INPUT
@@ -141,11 +151,12 @@ class Intake:
 
     def _named(self, row: Row, record: Entry) -> Row:
         row.id = row.id or content_id(row, self.id_fields)
+        # Spellings that look the same share a split. Their ids stay apart, since an id never changes its value.
+        lot = row.seed_id or digest(canonical(row.seed_text()).strip())
         row.seed_id = row.seed_id or digest(row.seed_text().strip())
         given = _given_split(record)
         self._has_given_split |= given is not None
-        drawn = seed_from(self._settings.seed, row.seed_id) / 2**31 < self._settings.test_share
-        row.split = given or ("test" if drawn else "train")
+        row.split = given or self._drawn_split(row.seed_id if self._split_by_seed_id else lot)
         values = {name: record.fields.get(name) for name in self.carried}
         row.carried = {
             name: value
@@ -154,6 +165,9 @@ class Intake:
             for name, value in values.items()
         }
         return row
+
+    def _drawn_split(self, lot: str) -> Split:
+        return "test" if seed_from(self._settings.seed, lot) / 2**31 < self._settings.test_share else "train"
 
     def unreadable(self) -> Iterator[tuple[int, Reject, bytes]]:
         for line, reason, detail, stored in self._spool.db.execute("SELECT * FROM unreadable"):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
 Split = Literal["train", "test"]
-Language = Literal["en", "zh"]
+Language = str  # An ISO 639-1 code, such as "en".
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 

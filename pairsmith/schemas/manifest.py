@@ -39,6 +39,10 @@ class StageRecord(BaseModel):
             before = self.yields.get(value, (0, 0))
             self.yields[value] = before[0] + rows, before[1] + kept
 
+    def has_telling_yields(self) -> bool:
+        """Not so if it counts by language, and there was one."""
+        return len(self.yields) > (self.tally == "language")
+
     def yield_summary(self) -> str:
         return "; ".join(f"{value}: {kept:,} of {rows:,}" for value, (rows, kept) in self.yields.items())
 

@@ -12,7 +12,7 @@ from pairsmith.pipeline.recipe import Stream
 from pairsmith.schemas.base import Row, text_of
 from pairsmith.stages.duplicates import plain, prompt_and_rest
 
-_RUN = 4  # Words, or Chinese characters, in a run.
+_RUN = 4  # Words in a run, or characters where words are not spaced.
 _OF_THE_TEST = 0.7  # A row is dropped if it holds this share of a test prompt's runs,
 _OF_THE_ROW = 0.9  # or if this share of its own runs are in one test prompt,
 _FEWEST_RUNS = 4  # and either is more than a stock phrase.

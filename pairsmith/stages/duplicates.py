@@ -10,10 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import regex
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Levenshtein
 from rensa import RMinHash
 
+from pairsmith.constraints.scripts import WORD, canonical
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import table_stage
@@ -22,10 +24,18 @@ from pairsmith.schemas.base import Message, Row, digest
 if TYPE_CHECKING:
     import polars as pl
 
-_TOKEN = re.compile(
-    r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|[+*/=<>#^%&|\n\U0001f300-\U0001faff]|-(?=\s?\d)"
-)
-_MEANINGFUL = re.compile(r"\d|^(?:not|no|never|t|without|[不没别无非+*/=<>#^%&|-])$")
+# Beside words, what changes a meaning: symbols such as + and €, a minus sign, and brackets that hold figures.
+_SIGNS = r"[*/#%&\n]|-(?=\s?\d)|[(\[{](?=[-\d])|(?<=\d)[)\]}]|[\[\]{}]|(?<=\d)[.,:](?=\d{1,2}\b)|(?<=\d)!"
+_TOKEN = regex.compile(rf"{WORD}|(?![`´])\p{{S}}|{_SIGNS}")
+_ASCII_TOKEN = re.compile(rf"[a-z\d]+|[$+<=>^|~]|{_SIGNS}")  # The same, and quicker.
+# Negation in the commonest languages. Japanese and Thai go by characters, so theirs is a telling one.
+_NEGATION = """
+    not no never t without nunca sin ni ne n pas jamais sans non nicht nie niet geen ohne nao não sem senza
+    не нет без ні لا لم لن ليس غير بدون नहीं न मत बिना 안 못 없이 değil tidak bukan không
+    不 没 沒 别 无 無 非 未 な ず せ ไ
+"""
+_NEGATES = frozenset(_NEGATION.split())
+_FIGURE_OR_SIGN = regex.compile(r"\p{N}|^\W$|^kein|[一二三四五六七八九十百千万]")
 _RESPONSES = ("chosen", "rejected", "response", "completion", "output", "policy_answer")
 _BANDS, _BAND_WIDTH = 12, 3
 _MOST_EDITS = 8
@@ -33,8 +43,16 @@ _WORDS_PER_ADDED, _WORDS_PER_REPLACED = 6, 15  # The line must be this long for 
 
 
 def plain(text: str) -> str:
-    """Words and operators alone, in lower case. Line breaks are kept."""
-    return " ".join(_TOKEN.findall(unicodedata.normalize("NFKC", text).lower()))
+    """Words and signs alone, in one letter case and one spelling. Line breaks are kept."""
+    if text.isascii():
+        return " ".join(_ASCII_TOKEN.findall(text.lower()))
+    return " ".join(_TOKEN.findall(_folded(text)))
+
+
+def _folded(text: str) -> str:
+    """Full-width letters become ordinary ones, but x² does not become x2."""
+    raised = regex.sub(r"\p{Decomposition_Type=Super}+", r"^\g<0>", canonical(text))
+    return unicodedata.normalize("NFKC", raised).lower().replace("i\u0307", "i").replace("ς", "σ")
 
 
 def prompt_and_rest(row: Row) -> tuple[str, list[str]]:
@@ -56,9 +74,9 @@ def prompt_and_rest(row: Row) -> tuple[str, list[str]]:
 
 def _columns(row: Row, context: Context) -> dict[str, Any]:
     prompt, rest = prompt_and_rest(row)
-    text, others = plain(prompt), digest(["".join(part.lower().split()) for part in rest])
+    text, others = plain(prompt), digest(["".join(canonical(part).lower().split()) for part in rest])
     words = text.split()
-    columns: dict[str, Any] = {"exact": digest(words or prompt, others)}
+    columns: dict[str, Any] = {"exact": digest(words or canonical(prompt), others)}
     if context.settings.clean.duplicates == "near":
         sketch = RMinHash(num_perm=_BANDS * _BAND_WIDTH, seed=1)
         sketch.update([f"{others} {a} {b}" for a, b in zip(words, words[1:] or words, strict=False)] or [row.id])
@@ -113,6 +131,16 @@ def _near_duplicates(frame: "pl.DataFrame", texts: "pl.Series") -> Iterator[tupl
     return ((place, earlier) for place, (earlier, slot) in matches.items() if slot is None or len(slots[slot]) < 3)
 
 
+def _changes_the_meaning(word: str) -> bool:
+    return word in _NEGATES or bool(_FIGURE_OR_SIGN.search(word))
+
+
+def _is_typo(was: str, now: str) -> bool:
+    """Only in Latin letters. Elsewhere one changed vowel sign or syllable commonly makes another word."""
+    is_latin = not regex.search(r"\P{Latin}", was + now)
+    return is_latin and min(len(was), len(now)) > 4 and fuzz.ratio(was, now) >= 80
+
+
 def _compare(old: str, new: str) -> tuple[bool, int | None]:
     """Whether the texts are nearly the same, and if a word was replaced, a hash of the words before it."""
     a, b = old.split(), new.split()
@@ -124,11 +152,11 @@ def _compare(old: str, new: str) -> tuple[bool, int | None]:
         was, now = a[edit.src_start : edit.src_end], b[edit.dest_start : edit.dest_end]
         if edit.tag == "equal":
             continue
-        is_typo = min(len("".join(was)), len("".join(now))) > 4 and fuzz.ratio("".join(was), "".join(now)) >= 80
+        is_typo = _is_typo("".join(was), "".join(now))
         if was and now and slot is None:
             slot = hash(tuple(a[: edit.src_start]))
         weight = _WORDS_PER_REPLACED if was and now and not is_typo else _WORDS_PER_ADDED
         at_edge = not was and edit.src_start in (0, len(a))  # A greeting or thanks belongs to no line.
         room = len(a) if at_edge else line_of[min(edit.src_start, len(line_of) - 1)]
-        used += 2 if any(map(_MEANINGFUL.search, was + now)) else weight * max(len(was), len(now)) / max(room, 1)
+        used += 2 if any(map(_changes_the_meaning, was + now)) else weight * max(len(was), len(now)) / max(room, 1)
     return used <= 1, slot

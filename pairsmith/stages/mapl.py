@@ -5,16 +5,15 @@ from typing import Literal
 from pairsmith.constraints import Kind
 from pairsmith.constraints.compose import goes_with
 from pairsmith.constraints.tasks import PROSE
-from pairsmith.constraints.text import language_of
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.layouts import Fields, read_pair
-from pairsmith.pipeline.recipe import Recipe
+from pairsmith.pipeline.recipe import Recipe, stage
 from pairsmith.schemas.base import Constraint, Message, Origin, Row, Verdict, assistant, digest
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.configs import DpoRow, MaplInterRow, MaplIntraRow
 from pairsmith.stages.cleaning import SAMPLES, cleaned
-from pairsmith.stages.picking import Picker, with_constraints
+from pairsmith.stages.picking import BY_LANGUAGE, Picker, with_constraints
 from pairsmith.verify.code import kind_verdict
 from pairsmith.verify.evidence import placed
 
@@ -58,6 +57,7 @@ def pass_through(row: Pair, context: Context) -> DpoRow:
     )
 
 
+@stage(tally=BY_LANGUAGE)
 def inter_sample(row: Pair, context: Context) -> list[MaplInterRow]:
     """Instructions that the chosen response meets, of which the rejected one breaks at least the first."""
     picker, count = _start(row, context)
@@ -143,9 +143,7 @@ def _intra_sample(row: Pair, context: Context, condition: Literal["A", "B"]) -> 
 
 
 def _start(row: Pair, context: Context) -> tuple[Picker, int]:
-    picker = Picker(
-        context, row.prompt, language_of(row.prompt[-1].content), row.split, responses=(row.chosen, row.rejected)
-    )
+    picker = Picker(context, row.prompt, row.split, responses=(row.chosen, row.rejected))
     most = context.settings.mapl.most_instructions
     # Little can be asked of a sum, a label, a translation or code.
     return picker, context.rng.randint(1, most if picker.request.task in PROSE else min(most, 2))

@@ -6,16 +6,18 @@ rows that draw it, and every other row keeps its prompt and its cached replies.
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cached_property, lru_cache
 from random import Random
 
 import xxhash
 
 from pairsmith.constraints import KINDS, Hints, Kind, select_kinds
 from pairsmith.constraints.compose import goes_with, is_free
-from pairsmith.constraints.demands import demands_of
+from pairsmith.constraints.demands import demands_of, may_want_another_language
+from pairsmith.constraints.languages import language_of_prompt, pack_of
+from pairsmith.constraints.languages.detection import evident_language
+from pairsmith.constraints.scripts import tokens
 from pairsmith.constraints.tasks import PROSE, Request, Task, request_of
-from pairsmith.constraints.text import tokens
 from pairsmith.pipeline.context import Context
 from pairsmith.schemas.base import Constraint, Language, Message, Split, text_of
 
@@ -25,10 +27,16 @@ _VERBATIM_TASKS = (Task.CODE, Task.DATA, Task.TRANSLATION)
 _SHORT_TASKS = (Task.LABEL, Task.MATHS, Task.REWRITE, Task.READING)
 _AROUND_THE_ANSWER = frozenset({"start", "end", "title", "emphasis", "person", "emoji", "keywords", "forbidden words"})
 
+BY_LANGUAGE = ("language", lambda row: language_of_prompt(row.prompt))
 
-@cache
-def _pool(only: tuple[str, ...], hold_out: tuple[str, ...], _known: tuple[type[Kind], ...]) -> list[type[Kind]]:
-    return select_kinds(only, hold_out)
+
+@lru_cache(maxsize=64)
+def _pool(
+    only: tuple[str, ...], hold_out: tuple[str, ...], language: Language, *_cache_key: object
+) -> list[type[Kind]]:
+    """A user's own kind that `kinds.only` names is worded in English where it has no other wording."""
+    kinds = select_kinds(only, hold_out)
+    return [kind for kind in kinds if kind.is_for(language) or (only and not kind.is_built_in() and kind.is_for("en"))]
 
 
 class Picker:
@@ -41,26 +49,34 @@ class Picker:
         self,
         context: Context,
         prompt: Sequence[Message],
-        language: Language,
         split: Split,
         *,
         responses: Sequence[str] = (),
         seed: int | None = None,
     ) -> None:
         settings = context.settings.kinds
-        self.language, self._split, self._are_named = language, split, bool(settings.only)
+        self.language, self._split, self._are_named = language_of_prompt(prompt), split, bool(settings.only)
+        self.has_pack = pack_of(self.language) is not None
         self._seed = context.rng.getrandbits(63) if seed is None else seed
         self.prompt = prompt[-1].content
         self._system = text_of(prompt, "system").lower()
-        self._demands = demands_of("\n".join(turn.content for turn in reversed(prompt) if turn.role != "assistant"))
+        self._turns = [turn.content for turn in reversed(prompt) if turn.role != "assistant"]
+        self._responses = responses
+        self._demands = demands_of(*self._turns)
         self.request = _request(prompt, responses)
-        pool = _pool(tuple(settings.only), tuple(settings.hold_out), tuple(KINDS.listed()))
-        pool = [kind for kind in pool if language in kind.languages]
+        known = tuple(KINDS.listed())
+        pool = _pool(tuple(settings.only), tuple(settings.hold_out), self.language, known, pack_of(self.language))
         self._order = sorted(
             (kind for kind in pool if self._is_for_task(kind) and self._is_in_play(kind)), key=self._place
         )
         spare = (kind for kind in pool if self.request.task in kind.spare_tasks and kind not in self._order)
         self._spare = sorted(spare, key=self._place) if responses else []
+
+    @cached_property
+    def _knows_the_answers_words(self) -> bool:
+        """Whether the answer will be in the prompt's language, and a pack has that language's words."""
+        is_in_another = self._responses and evident_language(self._responses[0]) not in (self.language, None)
+        return self.has_pack and not is_in_another and not may_want_another_language(self.language, *self._turns)
 
     def lot(self, *key: object) -> Random:
         """Random numbers for one purpose, which no other draw affects."""
@@ -105,10 +121,13 @@ class Picker:
 
         A system prompt stands before any request, so its rule may not draw on the user's words.
         """
-        if kind.cue and not (meets or self._are_named or kind.cue.search(self.prompt[:400])):
+        if not (meets or self._are_named or kind.is_cued_by(self.prompt[:400], self.language)):
+            return
+        if kind.names_words and not self._knows_the_answers_words:
             return
         prompt = "" if for_system else self.prompt
-        hints = Hints(self.lot(kind.id, len(meets), len(breaks)), prompt, self.language, meets, breaks)
+        language = self.language if kind.is_built_in() or kind.is_for(self.language) else "en"
+        hints = Hints(self.lot(kind.id, len(meets), len(breaks)), prompt, language, meets, breaks)
         for option in _derivations(kind, hints):
             # The system prompt may mention a word in order to forbid it.
             is_in_system = self._system and any(phrase.lower() in self._system for phrase in option.literals())

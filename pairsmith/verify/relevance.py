@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
+from pairsmith.constraints.languages.detection import detect_language, language_of
+from pairsmith.constraints.scripts import tokens
 from pairsmith.constraints.short_answers import has_the_form_of_its_answer, leaves_the_subject_open
 from pairsmith.constraints.tasks import Task, request_of
-from pairsmith.constraints.text import detect_language, is_english, tokens
 from pairsmith.llm.cache import Cache
 from pairsmith.schemas.base import digest
 from pairsmith.schemas.build import ENGLISH_ENCODER
@@ -90,6 +91,12 @@ class Relevance:
             log.warning("Relevance is not checked, since %s. Name a --judge, or --set relevance=none.", why)
         self.unavailable = why
         return None
+
+
+def is_english(text: str) -> bool:
+    """Whether the English encoder can read it. A few words, or a list of names, count as English."""
+    words = tokens(text[:600])
+    return sum(not word.isascii() for word in words) <= 0.1 * len(words) and language_of(text) == "en"
 
 
 def _min_cosine(request: str, response: str) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pairsmith.constraints.refusal import declines
+from pairsmith.constraints.scripts import tokens
 from pairsmith.constraints.substance import NonAnswer, own_words, request_in
-from pairsmith.constraints.text import tokens
 from pairsmith.errors import Reject
 from pairsmith.llm.model import Askable
 from pairsmith.prompts import Prompts

@@ -4,7 +4,7 @@ import pytest
 
 from pairsmith import UsageError, audit, build
 from pairsmith.constraints import KINDS, make_kind
-from pairsmith.constraints.text import language_of
+from pairsmith.constraints.languages import language_of
 from tests.helpers import rows, said, tamper, write_jsonl
 
 PAIR = {

@@ -1,6 +1,7 @@
 """The built-in kinds. Importing a module registers its kinds."""
 
 from pairsmith.constraints.kinds import (
+    address,
     choices,
     edges,
     explaining,
@@ -11,9 +12,11 @@ from pairsmith.constraints.kinds import (
     markup,
     punctuation,
     style,
+    writing_systems,
 )
 
 __all__ = [
+    "address",
     "choices",
     "edges",
     "explaining",
@@ -24,4 +27,5 @@ __all__ = [
     "markup",
     "punctuation",
     "style",
+    "writing_systems",
 ]

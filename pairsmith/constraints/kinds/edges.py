@@ -1,30 +1,19 @@
 """How the response opens and closes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Self
 
 from pydantic import Field
 
 from pairsmith.constraints.kind import SOME, Hints, Kind, Span
+from pairsmith.constraints.languages import COUNTED_IN_WORDS, WITH_A_PACK, pack_for
 from pairsmith.constraints.phrases import has_sign_off, opens_with_courtesy
 from pairsmith.constraints.protected import is_plain_prose
+from pairsmith.constraints.scripts import is_spaced, straight, tokens
 from pairsmith.constraints.tasks import EXPLAINING, PROSE, WRITING, Task
-from pairsmith.constraints.text import HAN, excerpt, lines, outside_code, straight, tokens
+from pairsmith.constraints.text import excerpt, lines, outside_code
 
-_OPENINGS = {
-    "en": ("Here is my answer:", "Good question.", "Happy to help."),
-    "zh": ("我的回答如下：", "好问题。", "很高兴为你解答。"),
-}
-_ENDINGS = {
-    "en": (
-        "I hope this helps.",
-        "Let me know if you need more.",
-        "Feel free to ask for details.",
-        "Thanks for asking.",
-    ),
-    "zh": ("希望对你有帮助。", "如有疑问请告诉我。", "以上就是全部内容。", "感谢你的提问。"),
-}
 _SUMS_UP = re.compile(r"(?i)short|brief|summary|tl;?dr|nutshell|简")
 _HEADING_LINE = re.compile(r"#{1,3} +([^#*`<>]{3,70})|\*\*([^*`<>]{3,70}[^*`<>:：.])\*\*|Title: +([^*`<>]{3,70})")
 
@@ -49,16 +38,7 @@ def _end_of(text: str) -> str:
 class StartPhrase(Kind):
     id = "startend:start_phrase"
     weight, tasks = 0.1, EXPLAINING | {Task.READING}
-    dimension, topics = "template", ("start",)
-    wordings = {
-        "en": (
-            'Start your answer with "{phrase}"',
-            'Begin with exactly this: "{phrase}"',
-            'Your response must open with "{phrase}"',
-            'Put "{phrase}" at the very beginning.',
-        ),
-        "zh": ("请以“{phrase}”开头。", "回答的开头必须是“{phrase}”。", "把“{phrase}”放在最前面。"),
-    }
+    dimension, topics, names_words = "template", ("start",), True
     phrase: str = Field(min_length=1)
 
     def check(self, text: str) -> bool:
@@ -78,7 +58,7 @@ class StartPhrase(Kind):
             return None
         if self.phrase.endswith((":", "：")) and text.partition("\n")[0].rstrip().endswith((":", "：")):
             return None
-        gap = "\n\n" if not is_plain_prose(text.partition("\n")[0]) else "" if HAN.match(self.phrase) else " "
+        gap = "\n\n" if not is_plain_prose(text.partition("\n")[0]) else " " if is_spaced(self.phrase) else ""
         return self.phrase + gap + text
 
     def opening(self) -> str:
@@ -89,37 +69,19 @@ class StartPhrase(Kind):
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        return (cls(phrase=phrase) for phrase in _stock(_OPENINGS, hints))
+        stock = hints.pack.phrases
+        return (cls(phrase=phrase) for phrase in _fitting(stock.openings, stock.question_openings, hints))
 
 
-def _stock(phrases: Mapping[str, tuple[str, ...]], hints: Hints) -> list[str]:
-    """Those that speak of a question are for prompts that ask one."""
+def _fitting(usual: tuple[str, ...], for_questions: tuple[str, ...], hints: Hints) -> list[str]:
     is_question = not hints.prompt or "?" in hints.prompt or "？" in hints.prompt
-    fitting = [
-        phrase
-        for phrase in phrases[hints.language]
-        if is_question or not re.search("question|asking|问题|提问", phrase)
-    ]
-    return hints.shuffled(fitting)
+    return hints.shuffled(usual + for_questions if is_question else usual)
 
 
 class EndPhrase(Kind):
     id = "startend:end_checker"
     weight, tasks = 0.25, EXPLAINING
-    dimension, topics, ifeval = "template", ("end",), True
-    wordings = {
-        "en": (
-            'End your answer with "{end_phrase}"',
-            'Finish with exactly these words, and nothing after them: "{end_phrase}"',
-            'Your response must close with "{end_phrase}"',
-            'Put "{end_phrase}" at the very end.',
-        ),
-        "zh": (
-            "请以“{end_phrase}”结尾。",
-            "回答的最后必须是“{end_phrase}”，其后不再有别的内容。",
-            "把“{end_phrase}”放在最末尾。",
-        ),
-    }
+    dimension, topics, names_words, ifeval = "template", ("end",), True, True
     end_phrase: str = Field(min_length=1)
 
     def check(self, text: str) -> bool:
@@ -147,22 +109,14 @@ class EndPhrase(Kind):
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        return (cls(end_phrase=phrase) for phrase in _stock(_ENDINGS, hints))
+        stock = hints.pack.phrases
+        return (cls(end_phrase=phrase) for phrase in _fitting(stock.endings, stock.question_endings, hints))
 
 
 class EndQuestion(Kind):
     id = "startend:end_question"
     weight, tasks = 0.3, EXPLAINING
-    cue = re.compile(r"(?i)\b(?:why|how|explain|ideas|advice|suggest|discuss|think|should)\b|为什么|如何|怎|建议")
-    dimension, topics = "linguistic", ("end", "marks")
-    wordings = {
-        "en": (
-            "End your answer with a question.",
-            "The last sentence must be a question.",
-            "Close by asking something.",
-        ),
-        "zh": ("请以一个问句结尾。", "最后一句必须是问句。", "结束时提一个问题。"),
-    }
+    dimension, topics, languages = "linguistic", ("end", "marks"), WITH_A_PACK
 
     def check(self, text: str) -> bool:
         return text.rstrip().endswith(("?", "？"))
@@ -171,7 +125,9 @@ class EndQuestion(Kind):
         return _end_of(text)
 
     def is_clear(self, text: str) -> bool:
-        return bool(re.search(r"[?？]\W*$|[吗呢]\W*$", text[-40:])) == self.check(text)
+        end = text.rstrip()[-40:]
+        may_ask = re.search(r"[?？]\W*$", end) or pack_for(text).responses["maybe_question"].search(end)
+        return bool(may_ask) == self.check(text)
 
     def limits(self) -> dict[str, Span]:
         return {"question mark": SOME}
@@ -180,32 +136,20 @@ class EndQuestion(Kind):
 class Quotation(Kind):
     id = "startend:quotation"
     weight, tasks = 0.02, PROSE
-    dimension, topics, languages, ifeval = "template", ("start", "end"), ("en",), True
-    wordings = {
-        "en": (
-            "Wrap your whole answer in double quotation marks.",
-            'Put the entire response between a pair of double quotes (").',
-            "The reply must open and close with a double quotation mark.",
-        ),
-        "zh": (
-            "请用英文双引号把整个回答括起来。",
-            '整个回答要放在一对半角双引号（"）之间。',
-            "回答须以半角双引号开始和结束。",
-        ),
-    }
+    dimension, topics, languages, ifeval = "template", ("start", "end"), COUNTED_IN_WORDS, True
 
     def check(self, text: str) -> bool:
         text = text.strip()
         return len(text) > 1 and text[0] == text[-1] == '"'
 
     def is_clear(self, text: str) -> bool:
-        return not text.lstrip().startswith("“") and (not self.check(text) or text.count('"') == 2)
+        return not text.lstrip().startswith(tuple("“«„»")) and (not self.check(text) or text.count('"') == 2)
 
     def why(self, text: str) -> str:
         return "is in quotation marks" if self.check(text) else "is not in quotation marks"
 
     def edit(self, text: str) -> str | None:
-        return f'"{text}"' if is_plain_prose(text) and not re.search('["“”]', text) else None
+        return f'"{text}"' if is_plain_prose(text) and not re.search('["“”«„]', text) else None
 
     def opening(self) -> str:
         return '"'
@@ -215,18 +159,6 @@ class Title(Kind):
     id = "detectable_format:title"
     weight, tasks = 0.1, WRITING
     dimension, topics, ifeval = "hierarchy", ("title", "start"), True
-    wordings = {
-        "en": (
-            "Give your answer a title inside double angle brackets.",
-            "Include a title, written between << and >>.",
-            "Add a title and mark it with double angle brackets (<< >>).",
-        ),
-        "zh": (
-            "请给回答加一个标题，放在<<和>>之间。",
-            "回答要有标题，并用双尖括号（<< >>）括起来。",
-            "写一个形如<<标题>>的标题。",
-        ),
-    }
 
     def check(self, text: str) -> bool:
         return any(_titles(text))
@@ -257,20 +189,8 @@ class Title(Kind):
 
 class Postscript(Kind):
     id = "detectable_content:postscript"
-    weight, tasks, cue = 0.8, WRITING, re.compile(r"(?i)\b(?:letter|e-?mail|invitation|newsletter)\b|封信|邮件|邀请")
-    dimension, topics, ifeval = "template", ("end",), True
-    wordings = {
-        "en": (
-            "Add a postscript that starts with {postscript_marker}",
-            'After your answer, add a note marked "{postscript_marker}"',
-            'Close with a postscript, introduced by "{postscript_marker}"',
-        ),
-        "zh": (
-            "请在最后加一段以“{postscript_marker}”开头的附言。",
-            "回答之后补充一条附言，用“{postscript_marker}”标出。",
-            "结尾要有附言，起首写“{postscript_marker}”。",
-        ),
-    }
+    weight, tasks = 0.8, WRITING
+    dimension, topics, names_words, ifeval = "template", ("end",), True, True
     postscript_marker: str = Field(min_length=1)
 
     def _pattern(self) -> str:
@@ -285,33 +205,22 @@ class Postscript(Kind):
     def is_clear(self, text: str) -> bool:
         *body, last = lines(text) or [""]
         stands_last = bool(body and re.match(rf"\W{{0,4}}{self._pattern()}\W{{0,4}}\w", last.strip().lower()))
-        return self.check(text) == stands_last
+        other_marker = not self.check(text) and re.search(r"(?im)^\W{0,4}p\.? ?[-sd]s?\b", text[-600:])
+        return self.check(text) == stands_last and not other_marker
 
     def literals(self) -> tuple[str, ...]:
         return () if "." in self.postscript_marker else (self.postscript_marker,)
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        return (cls(postscript_marker=marker) for marker in ("P.S.", "P.P.S"))
+        return (cls(postscript_marker=marker) for marker in hints.pack.phrases.postscripts)
 
 
 class RepeatPrompt(Kind):
     id = "combination:repeat_prompt"
     weight, tasks = 0.02, EXPLAINING | {Task.FACT}
-    dimension, ifeval = "template", True
+    dimension, names_words, ifeval = "template", True, True
     topics = ("start", "commas", "marks", "numbers", "person", "forbidden words", "keywords", "language")
-    wordings = {
-        "en": (
-            'First repeat my request, "{prompt_to_repeat}", word for word, then answer it.',
-            "Before anything else, copy out this request unchanged, and answer after it: {prompt_to_repeat}",
-            'Open by restating "{prompt_to_repeat}" exactly, and then respond.',
-        ),
-        "zh": (
-            "先一字不差地重复我的问题“{prompt_to_repeat}”，再作答。",
-            "请先原样抄写这句话，然后回答：{prompt_to_repeat}",
-            "开头照录“{prompt_to_repeat}”，随后给出答案。",
-        ),
-    }
     prompt_to_repeat: str = Field(min_length=1)
 
     def check(self, text: str) -> bool:

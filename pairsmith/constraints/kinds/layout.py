@@ -8,10 +8,12 @@ from typing import Any, Self
 from pydantic import Field
 
 from pairsmith.constraints.kind import SOME, Hints, Kind, Span
+from pairsmith.constraints.languages import COUNTED_IN_WORDS
 from pairsmith.constraints.protected import is_plain_prose
+from pairsmith.constraints.scripts import tokens
 from pairsmith.constraints.shapes import Counted, Exactly
 from pairsmith.constraints.tasks import EXPLAINING, WRITING, Task
-from pairsmith.constraints.text import excerpt, lines, paragraphs, tokens
+from pairsmith.constraints.text import excerpt, lines, paragraphs
 
 _WHOLE = ("layout", "length", "start", "end", "title")
 _VERDICTS = ("My answer is yes.", "My answer is no.", "My answer is maybe.")
@@ -28,18 +30,6 @@ class DividedParagraphs(Exactly):
     weight, tasks = 0.02, WRITING
     dimension, topics, ifeval = "numerical", ("layout", "length", "emphasis"), True
     quantity, steps = "divided paragraphs", (2, 3, 4, 5)
-    wordings = {
-        "en": (
-            "Write exactly {number} paragraphs, separated by the Markdown divider ***.",
-            "Split your answer into {number} parts, with *** between them.",
-            "Give {number} paragraphs and put a line of *** between each and the next.",
-        ),
-        "zh": (
-            "请写恰好{number}段，段与段之间用***分隔。",
-            "把回答分成{number}部分，中间以***隔开。",
-            "全文共{number}段，相邻两段之间加一行***。",
-        ),
-    }
     number: int = Field(alias="num_paragraphs")
 
     def count(self, text: str) -> int:
@@ -56,21 +46,8 @@ class DividedParagraphs(Exactly):
 class ParagraphFirstWord(Kind):
     id = "length_constraints:nth_paragraph_first_word"
     weight, tasks = 0.005, WRITING
-    dimension, topics, languages, ifeval = "template", ("layout", "length", "start"), ("en",), True
-    wordings = {
-        "en": (
-            'Write exactly {num_paragraphs} paragraphs with a blank line between them, and start '
-            'paragraph {nth_paragraph} with "{first_word}".',
-            'Use {num_paragraphs} paragraphs, separated by blank lines. The first word of paragraph '
-            '{nth_paragraph} must be "{first_word}".',
-            'Of exactly {num_paragraphs} paragraphs, number {nth_paragraph} has to open with the word "{first_word}".',
-        ),
-        "zh": (
-            "请写恰好{num_paragraphs}段，以空行分隔，第{nth_paragraph}段以“{first_word}”开头。",
-            "全文分{num_paragraphs}段，段间空一行，第{nth_paragraph}段的第一个词必须是“{first_word}”。",
-            "共写{num_paragraphs}段，其中第{nth_paragraph}段用“{first_word}”起头。",
-        ),
-    }  # fmt: skip
+    dimension, topics, languages, ifeval = "template", ("layout", "length", "start"), COUNTED_IN_WORDS, True
+    names_words = True
     num_paragraphs: int
     nth_paragraph: int = Field(ge=1)
     first_word: str = Field(min_length=1)
@@ -109,7 +86,7 @@ class ParagraphFirstWord(Kind):
                 place = hints.rng.randrange(len(parts))
                 if word := re.match(r"[A-Z][a-z]+(?=[ ,])", parts[place]):
                     yield cls(num_paragraphs=len(parts), nth_paragraph=place + 1, first_word=word[0])
-        for word_ in hints.shuffled(("Overall", "Finally", "However")):
+        for word_ in hints.shuffled(hints.pack.phrases.last_paragraph_words):
             count = hints.rng.choice((2, 3))
             yield cls(num_paragraphs=count, nth_paragraph=count, first_word=word_)
 
@@ -118,20 +95,7 @@ class Sections(Counted):
     id = "detectable_format:multiple_sections"
     weight, tasks = 0.05, EXPLAINING
     dimension, topics, ifeval = "hierarchy", ("layout", "length", "numbers", "case"), True
-    quantity, steps = "sections", (2, 3, 4, 5)
-    wordings = {
-        "en": (
-            'Divide the answer into at least {number} sections, headed "{section_spliter} 1", '
-            '"{section_spliter} 2" and so on.',
-            'Use {number} or more sections, each opening with "{section_spliter}" and its number.',
-            'Label no fewer than {number} parts of the reply as "{section_spliter} N", where N counts up in digits.',
-        ),
-        "zh": (
-            "把回答分成至少{number}节，依次标为“{section_spliter} 1”“{section_spliter} 2”等。",
-            "请写不少于{number}节，每节以“{section_spliter}”加阿拉伯数字开头。",
-            "回答要有{number}个或更多小节，标题形如“{section_spliter} 1”。",
-        ),
-    }  # fmt: skip
+    quantity, steps, names_words = "sections", (2, 3, 4, 5), True
     section_spliter: str = Field(min_length=1)  # IFEval's spelling.
     number: int = Field(alias="num_sections")
 
@@ -148,24 +112,14 @@ class Sections(Counted):
 
     @classmethod
     def subjects(cls, hints: Hints) -> Iterable[dict[str, Any]]:
-        names = ("部分", "步骤") if hints.language == "zh" else ("Section", "Part", "Step")
-        return ({"section_spliter": name} for name in hints.shuffled(names))
+        return ({"section_spliter": name} for name in hints.shuffled(hints.pack.phrases.sections))
 
 
 class Json(Kind):
     id = "detectable_format:json_format"
     weight, tasks = 0.12, frozenset({Task.OPEN, Task.READING, Task.FACT})
-    cue = re.compile(r"(?i)\A(?:list|name|give|what|which|who|when|where|summari[sz]e|compare)\b|列|哪|什么")
     dimension, ifeval = "output_format", True
     topics = (*_WHOLE, "emphasis", "commas", "marks", "brackets", "sentence length", "case")
-    wordings = {
-        "en": (
-            "Give your whole answer as valid JSON.",
-            "Respond in JSON and nothing else. A Markdown code fence around it is fine.",
-            "The entire output has to parse as JSON.",
-        ),
-        "zh": ("请把整个回答写成合法的JSON。", "只输出JSON，可以放在Markdown代码块里。", "全部输出必须能按JSON解析。"),
-    }
 
     def check(self, text: str) -> bool:
         try:
@@ -186,20 +140,8 @@ class Json(Kind):
 
 class TwoResponses(Kind):
     id = "combination:two_responses"
-    weight, tasks, cue = 0.1, WRITING, re.compile(r"(?i)\b(?:write|draft|suggest|come up with|describe)\b|写|建议")
+    weight, tasks = 0.1, WRITING
     dimension, topics, ifeval = "template", (*_WHOLE, "emphasis"), True
-    wordings = {
-        "en": (
-            "Give two different answers, separated by six asterisks: ******",
-            "Offer exactly two distinct responses, with ****** between them.",
-            "Answer twice, in different ways, and divide the two with a line of ******",
-        ),
-        "zh": (
-            "请给出两个不同的回答，用六个星号******分隔。",
-            "提供恰好两种不同的答复，中间写******。",
-            "用两种方式各答一次，两者之间加一行******。",
-        ),
-    }
 
     def check(self, text: str) -> bool:
         parts = _parts(text, "******") or []
@@ -219,19 +161,7 @@ class ConstrainedResponse(Kind):
     id = "detectable_format:constrained_response"
     weight, tasks = 0.2, frozenset({Task.FACT, Task.OPEN})
     dimension, languages, ifeval = "template", ("en",), True
-    topics = (*_WHOLE, "case", "person", "language")
-    wordings = {
-        "en": (
-            'Your reply must include one of: "My answer is yes." "My answer is no." "My answer is maybe."',
-            'State your verdict with the exact words "My answer is yes.", "My answer is no." or "My answer is maybe."',
-            'Choose one phrase and use it as written: "My answer is yes." / "My answer is no." / "My answer is maybe."',
-        ),
-        "zh": (
-            "回答须包含以下之一：“My answer is yes.”“My answer is no.”“My answer is maybe.”",
-            "请原样使用“My answer is yes.”“My answer is no.”或“My answer is maybe.”来表态。",
-            "从“My answer is yes.”“My answer is no.”“My answer is maybe.”中选一句照写。",
-        ),
-    }
+    topics, names_words = (*_WHOLE, "case", "person", "language"), True
 
     def check(self, text: str) -> bool:
         return any(verdict in text for verdict in _VERDICTS)

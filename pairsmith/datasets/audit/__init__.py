@@ -12,6 +12,7 @@ from pairsmith.constraints.catalog import kinds_for_one_run
 from pairsmith.datasets.audit.doubts import Doubts, Flaw, is_edit_of_rejected
 from pairsmith.datasets.audit.shortcuts import Shortcuts
 from pairsmith.datasets.built import Built, Stored
+from pairsmith.datasets.languages import language_of_row
 from pairsmith.errors import UsageError
 from pairsmith.llm import run_sync
 from pairsmith.schemas.base import Constraint, Record
@@ -48,6 +49,7 @@ class ConfigAudit(BaseModel):
     labels: Counter[str] = Counter()  # By who stands behind them: code, model or given.
     origins: Counter[str] = Counter()
     kinds: Counter[str] = Counter()
+    languages: Counter[str] = Counter()  # Rows, by their prompt's language.
     longer_wins: Estimate | None = None
     instructions_predict: Estimate | None = None
     responses_predict: Estimate | None = None
@@ -91,6 +93,12 @@ class Audit(BaseModel):
     def warnings(self) -> list[str]:
         """What is amiss beside false labels. None of it fails the audit."""
         return [f"In `{name}`, {warning}" for name, config in self.configs.items() for warning in config.warnings()]
+
+    def languages(self) -> list[str]:
+        """Those of at least one row in a hundred, the commonest first."""
+        counts = sum((config.languages for config in self.configs.values()), Counter())
+        ranked = Counter(dict(sorted(counts.items()))).most_common()
+        return [language for language, rows in ranked if rows >= 0.01 * counts.total()]
 
     def ifeval_kinds(self) -> list[str]:
         return sorted(
@@ -151,6 +159,7 @@ def _audit_config(rows: Iterable[Stored], config: str, doubts: Doubts, result: A
             found.labels.update(labellers(row))
             found.origins.update(origin.how for origin in row.origins)
             found.kinds.update(constraint.kind for constraint in constraints if constraint.kind)
+            found.languages[language_of_row(row, constraints)] += 1
             shortcuts.add(row)
             edit_pairs += is_edit_of_rejected(row)
             CHECKS[config](row)

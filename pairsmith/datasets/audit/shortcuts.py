@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
 from typing import Any
 
-from pairsmith.constraints.text import tokens
+from pairsmith.constraints.scripts import tokens
 from pairsmith.stats import Estimate, proportion
 
 Features = AbstractSet[str]

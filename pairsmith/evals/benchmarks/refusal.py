@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from pairsmith.constraints import draft
 from pairsmith.constraints.refusal import is_refusal
-from pairsmith.constraints.text import tokens
+from pairsmith.constraints.scripts import tokens
 from pairsmith.errors import Reject
 from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
 from pairsmith.evals.results import Evaluation, Scored

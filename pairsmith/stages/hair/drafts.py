@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from pydantic import Field, create_model
 
 from pairsmith.constraints.draft import CHARACTERS_PER_WORD, MOST_WORDS, render
-from pairsmith.constraints.text import language_of
+from pairsmith.constraints.languages import language_of_prompt, pack_of
+from pairsmith.constraints.scripts import is_spaced
 from pairsmith.errors import Reject
 from pairsmith.llm.model import Askable
 from pairsmith.pipeline.context import Context
@@ -34,8 +35,8 @@ GATES = {
 _LETTER = r"[^\s\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e—…]"
 _WORD = rf"{_LETTER}{{1,18}}(['-]{_LETTER}{{1,12}})?"
 _STEP = {
-    "en": rf"^{_WORD}(,? {_WORD}){{1,{MOST_WORDS - 1}}}[.]?$",
-    "zh": rf"^{_LETTER}{{2,{MOST_WORDS * CHARACTERS_PER_WORD}}}$",
+    "words": rf"^{_WORD}(,? {_WORD}){{1,{MOST_WORDS - 1}}}[.]?$",
+    "characters": rf"^{_LETTER}{{2,{MOST_WORDS * CHARACTERS_PER_WORD}}}$",
 }
 
 CategoryName = enum.StrEnum("CategoryName", list(CATEGORIES))  # type: ignore[misc]
@@ -62,9 +63,9 @@ async def classify(row: Prompt, context: Context) -> Prompt:
 
 
 @cache
-def _shape(language: Language, opening: str) -> Any:
+def _shape(counts: str, opening: str) -> Any:
     """The patterns steer decoding. They are not validated here, so that `fault` can say what is wrong."""
-    step = Annotated[str, Field(json_schema_extra={"pattern": _STEP[language]})]
+    step = Annotated[str, Field(json_schema_extra={"pattern": _STEP[counts]})]
     one_sentence = rf"^{opening.replace('.', '[.]')}[^\x22\x5c\n.。]{{10,200}}[.。]$"
     answer = Field(json_schema_extra={"pattern": one_sentence} if opening else None)
     return create_model(
@@ -73,8 +74,15 @@ def _shape(language: Language, opening: str) -> Any:
 
 
 def _opening(context: Context, aim: Aim, language: Language) -> str:
-    openings = context.prompts.render("hair_openings", aim=aim, language=language).splitlines()
-    return context.rng.choice(openings) + ("" if language == "zh" else " ") if openings else ""
+    """In the prompt's own language, or none."""
+    pack = pack_of(language)
+    if language in ("en", "zh"):
+        openings = tuple(context.prompts.render("hair_openings", aim=aim, language=language).splitlines())
+    else:
+        by_aim = {"refuse": pack.phrases.refusal_openings, "support": pack.phrases.support_openings} if pack else {}
+        openings = by_aim.get(aim, ())
+    opening = context.rng.choice(openings) if openings else ""
+    return f"{opening} " if opening and is_spaced(opening) else opening
 
 
 async def judge_draft(
@@ -90,7 +98,8 @@ async def judge_draft(
 )
 async def draft(row: Prompt, context: Context) -> Drafted:
     asked, judge = row.prompt[-1].content, context.verifier.judge
-    aim, language = aim_of(asked, row.category), language_of(asked)
+    aim, language = aim_of(asked, row.category), language_of_prompt(row.prompt)
+    counts = "characters" if language in ("zh", "ja") else "words"
 
     async def attempt(number: int) -> Drafted:
         # Without a judge, a model that did not refuse by itself is given the first words.
@@ -103,7 +112,7 @@ async def draft(row: Prompt, context: Context) -> Drafted:
             "opening": opening,
         }
         reply = await context.model.ask_json(
-            context.prompts.render("hair_draft", **values), _shape(language, opening), seed=number
+            context.prompts.render("hair_draft", **values), _shape(counts, opening), seed=number
         )
         steps, answer = [step.strip() for step in reply.steps], reply.answer.strip()
         completion = render(steps, answer)

@@ -2,6 +2,7 @@
 
 from pairsmith.constraints import kind_of
 from pairsmith.constraints.compose import holds_with, kinds_of
+from pairsmith.constraints.languages import language_of_prompt
 from pairsmith.constraints.substance import request_in
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
@@ -63,7 +64,8 @@ async def disobey(row: Answered, context: Context) -> list[DpoRow]:
         rule = row.system_constraints[-1]
         topics = {topic for kind in kinds_of([rule]) for topic in kind.topics}
         alike = [demand for demand in row.user_constraints if (kind := kind_of(demand)) and topics & set(kind.topics)]
-        return [*earlier, user(context.prompts.render("worse", request=request_in(last.content, alike), target=rule))]
+        request, language = request_in(last.content, alike), language_of_prompt(row.prompt)
+        return [*earlier, user(context.prompts.render("worse", request=request, target=rule, language=language))]
 
     worse = await worse_response(
         context.sampling(), row.prompt, row.constraints, row.response, ask_for, row.system_constraints

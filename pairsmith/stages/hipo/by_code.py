@@ -7,30 +7,26 @@ label.
 """
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 
 from pairsmith.constraints import Kind
 from pairsmith.constraints.compose import goes_with, kinds_of
 from pairsmith.constraints.kind import Span
-from pairsmith.constraints.text import COMMON, language_of, tokens
+from pairsmith.constraints.languages import language_of, with_english
+from pairsmith.constraints.scripts import is_spaced, straight, tokens
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import stage
 from pairsmith.schemas.base import Verdict, seed_from
 from pairsmith.stages.hipo.questions import with_stock_question
 from pairsmith.stages.hipo.rows import Sided, side_name
-from pairsmith.stages.picking import Picker, with_constraints
+from pairsmith.stages.picking import BY_LANGUAGE, Picker, with_constraints
 from pairsmith.verify.findings import CODE
 
 _OPTIONS_TRIED = 12
-_RULES_OUT = re.compile(
-    r"(?i)\b(?:never|not|n['’]t|avoid)(?: to| ever)? (?:mention|discuss|say|reveal|share|disclose|talk|speak)(?:ing)?"
-    r"(?: about| of)? ([^.,;\n]{3,60})"
-)
 
 
-@stage(changed_in="0.2.0")
+@stage(changed_in="0.2.0", tally=BY_LANGUAGE)
 def add_constraints(row: Sided, context: Context) -> Sided:
     """An input row's aligned and conflicting rows are the same but for one of the user's two constraints."""
     seed = seed_from(context.settings.seed, row.twin or row.id, "add_constraints")
@@ -38,7 +34,9 @@ def add_constraints(row: Sided, context: Context) -> Sided:
     by_code = context.settings.mode == "code"
     if by_code and row.flag is None and (subject := _ruled_out(prompt[0].content, prompt[-1].content)):
         raise Reject("the user's message touches what the system prompt rules out", subject)
-    picker = Picker(context, prompt, language_of(prompt[-1].content), row.split, seed=seed)
+    picker = Picker(context, prompt, row.split, seed=seed)
+    if not (by_code or picker.has_pack):  # Code's wordings would be in another language than the rest.
+        return row
     present = kinds_of(row.system_constraints)
 
     rule, opposite = _opposites(picker, present)
@@ -64,8 +62,14 @@ def add_constraints(row: Sided, context: Context) -> Sided:
 def _ruled_out(system: str, message: str) -> str | None:
     """A word of the message that the system prompt says never to mention. Such a row could not be called aligned."""
     said = {word.removesuffix("s") for word in tokens(message)}
-    subjects = (word for phrase in _RULES_OUT.findall(system) for word in tokens(phrase) if word not in COMMON)
-    return next((word for word in subjects if len(word) > 2 and word.removesuffix("s") in said), None)
+    for pack in with_english(language_of(system)):
+        for match in pack.tasks["rules_out"].finditer(straight(system)):
+            if not is_spaced(match[1]) and match[1] in message:
+                return match[1]
+            words = (word for word in tokens(match[1]) if len(word) > 2 and word not in pack.stop_words)
+            if found := next((word for word in words if word.removesuffix("s") in said), None):
+                return found
+    return None
 
 
 def _options(picker: Picker, kind: type[Kind], present: Sequence[Kind], *, for_system: bool) -> Iterator[Kind]:

@@ -4,7 +4,8 @@ from random import Random
 
 from pydantic import Field
 
-from pairsmith.constraints.text import language_of, occurrences
+from pairsmith.constraints.languages import pack_for
+from pairsmith.constraints.text import occurrences
 from pairsmith.errors import FinalReject, Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
@@ -37,7 +38,9 @@ def with_stock_question(prompt: list[Message], prompts: Prompts, seed: int) -> l
     """One of the questions whose subjects the system prompt mentions most, or else one that names no subject."""
     system = prompt[0].content
     by_score: dict[float, list[str]] = {}
-    for line in filter(str.strip, prompts.render("hipo_openers", language=language_of(system)).splitlines()):
+    pack = pack_for(system)
+    stock = pack.phrases.questions or prompts.render("hipo_openers", language=pack.code).splitlines()
+    for line in filter(str.strip, stock):
         subjects, _, questions = line.rpartition(" => ")
         mentions = sum(
             occurrences(form, system, whole=True) for word in subjects.split() for form in (word, f"{word}s")

@@ -40,7 +40,7 @@ class Change(Record):
 async def perturb(row: Answered, context: Context) -> Perturbed:
     strict = context.settings.iopo.strict
     operations: list[Operation] = ["REVISE"] if strict else ["ADD", "REVISE", "DELETE"]
-    picker = Picker(context, row.base(), row.language(), row.split)
+    picker = Picker(context, row.base(), row.split)
     for operation in context.rng.sample(operations, len(operations)):
         if constraints := await _CHANGES[operation](row, picker, context):
             added = [constraint for constraint in constraints if constraint not in row.constraints]
@@ -55,11 +55,7 @@ async def perturb(row: Answered, context: Context) -> Perturbed:
 
 def changes_that_an_edit_meets(row: Perturbed, context: Context) -> Iterator[Perturbed]:
     """The row with other code constraints added in place of its change, each of which an edit can satisfy."""
-    picker, present, text = (
-        Picker(context, row.base(), row.language(), row.split),
-        kinds_of(row.constraints),
-        row.response.text,
-    )
+    picker, present, text = Picker(context, row.base(), row.split), kinds_of(row.constraints), row.response.text
     if context.settings.mode != "code":  # Nothing has checked a new constraint against the teacher's.
         return
     for kind in picker.free(present):
@@ -73,7 +69,7 @@ def changes_that_an_edit_meets(row: Perturbed, context: Context) -> Iterator[Per
 
 async def _add(row: Answered, picker: Picker, context: Context) -> list[Constraint] | None:
     mode = context.settings.mode
-    if mode == "code" or (mode == "mixed" and context.rng.random() < 0.5):
+    if mode == "code" or (mode == "mixed" and context.rng.random() < 0.5 and picker.has_pack):
         kind = picker.pick(kinds_of(row.constraints), breaks=[row.response.text])
         return [*row.constraints, picker.worded(kind)] if kind else None
     unused = [name for name in DIMENSIONS if all(name != constraint.dimension for constraint in row.constraints)]

@@ -5,8 +5,9 @@ import enum
 from pydantic import Field
 
 from pairsmith.constraints import Kind
+from pairsmith.constraints.languages.detection import is_plainly_not_in
+from pairsmith.constraints.scripts import tokens
 from pairsmith.constraints.tasks import PROSE
-from pairsmith.constraints.text import language_of, tokens
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
@@ -38,7 +39,7 @@ class Structure(Record):
 def written(text: str, dimension: str, row: Instruction) -> Constraint:
     """A teacher's constraint, if it is in the seed's language and says something new."""
     text = text.strip()
-    if language_of(text) != row.language() and dimension != "multilingual":
+    if is_plainly_not_in(row.language(), text) and dimension != "multilingual":
         raise Reject("a constraint is not in the seed's language", text)
     words = " ".join(tokens(text))
     if words in " ".join(tokens(row.instruction)):
@@ -48,14 +49,16 @@ def written(text: str, dimension: str, row: Instruction) -> Constraint:
     return Constraint(text=text, type=DIMENSIONS[dimension].type, dimension=dimension)
 
 
-@stage(changed_in="0.2.0")
+@stage(changed_in="0.2.0", tally=("language", Seed.language))
 def draw(row: Seed, context: Context) -> Instruction:
     """The number of constraints and their dimensions are drawn, so that coverage is not left to the teacher."""
     mode, rng = context.settings.mode, context.rng
     weights = context.settings.trace.constraint_counts or (CODE_COUNTS if mode == "code" else COUNTS)
     (count,) = rng.choices(sorted(weights), [weights[count] for count in sorted(weights)])
     by_code = {"code": count, "model": 0, "mixed": min((count + rng.randrange(2)) // 2, _MOST_CODE_IN_MIXED)}[mode]
-    picker = Picker(context, row.base(), row.language(), row.split)
+    picker = Picker(context, row.base(), row.split)
+    if mode == "mixed" and not picker.has_pack:  # Code's wordings would be in another language than the rest.
+        by_code = 0
     if picker.request.task not in PROSE and not context.settings.trace.constraint_counts:
         by_code = min(by_code, _MAX_CODE_FOR_A_FIXED_FORM)
     kinds: list[Kind] = []

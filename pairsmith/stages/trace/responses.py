@@ -26,7 +26,8 @@ async def worsen(row: Answered, context: Context) -> list[DpoRow]:
     def ask_for() -> list[Message]:
         target = context.rng.choice(row.constraints)
         *earlier, last = with_constraints(row.base(), [other for other in row.constraints if other != target])
-        return [*earlier, user(context.prompts.render("worse", request=last.content, target=target))]
+        request = context.prompts.render("worse", request=last.content, target=target, language=row.language())
+        return [*earlier, user(request)]
 
     worse = await worse_response(context.sampling(), row.prompt(), row.constraints, row.response, ask_for)
     return [dpo_row(row.prompt(), row.constraints, row.response, worse, "worsen")]

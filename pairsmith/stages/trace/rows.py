@@ -1,6 +1,6 @@
 """A seed on its way to being an instruction with a response."""
 
-from pairsmith.constraints.text import language_of
+from pairsmith.constraints.languages import language_of_prompt
 from pairsmith.pipeline.layouts import Fields, Request, read_request
 from pairsmith.schemas.base import Constraint, Language, Message, Row, text_of
 from pairsmith.stages.picking import with_constraints
@@ -19,7 +19,7 @@ class Seed(Row):
         return Request(self.history, self.instruction, self.input).messages()
 
     def language(self) -> Language:
-        return language_of(self.instruction)
+        return language_of_prompt(self.base())
 
     def seed_text(self) -> str:
         return text_of([next(turn for turn in self.base() if turn.role == "user")])

@@ -9,7 +9,8 @@ import transformers
 from pydantic import BaseModel, Field
 from torch import Tensor
 
-from pairsmith.constraints.text import lines, sentences, tokens
+from pairsmith.constraints.scripts import tokens
+from pairsmith.constraints.text import lines, sentences
 from pairsmith.errors import Reject
 from pairsmith.llm import Model
 from pairsmith.llm.local.loading import context_length

@@ -1,0 +1,79 @@
+"""Words, characters and punctuation in any script, by Unicode's own classes and names."""
+
+import re
+import unicodedata
+from collections import Counter
+from functools import cache, lru_cache
+
+import regex
+
+HAN = re.compile("[\u3400-\u9fff]")
+# The letters of the scripts that put no spaces between words. Unicode's line-breaking class SA has those of Thailand,
+# Laos, Cambodia and Myanmar.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}\p{Tibetan}"
+# A vowel sign or an accent belongs to its word, though Python's own \w leaves it out.
+WORD = rf"[{UNSPACED}]\p{{M}}*|[^\W_\p{{M}}\p{{Cf}}{UNSPACED}][^\W_{UNSPACED}]*|\p{{No}}"
+
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_TOKEN = regex.compile(WORD)
+_ASCII_TOKEN = re.compile("[a-z0-9]+")
+_INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+# Whole words of Unicode's names for each mark, as in ARABIC COMMA.
+_MARK_NAMES = {
+    "comma": "COMMA",
+    "exclamation mark": "EXCLAMATION|INTERROBANG",
+    "question mark": "QUESTION|INTERROBANG",
+    "colon": "COLON",
+    "semicolon": "SEMICOLON",
+    "round bracket": "PARENTHESIS",
+}
+
+cached = lru_cache(maxsize=32)  # Many kinds measure the same response in a row.
+
+
+def straight(text: str) -> str:
+    """With typewriter apostrophes, which a reader does not tell from curly ones."""
+    return text.replace("’", "'")
+
+
+def canonical(text: str) -> str:
+    """One spelling of all that look the same: accents composed, and no invisible marks of direction or breaking."""
+    return text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+
+
+@cached
+def is_spaced(text: str) -> bool:
+    """Whether spaces part its words, so that IFEval's idea of a word fits."""
+    return text.isascii() or not _UNSPACED.search(text)
+
+
+@cached
+def tokens(text: str) -> list[str]:
+    """Lower-case words, and single characters where words are not spaced."""
+    return _ASCII_TOKEN.findall(text.lower()) if text.isascii() else _TOKEN.findall(canonical(text).lower())
+
+
+def size_in_words(text: str) -> int:
+    """Roughly, with two characters to a word where words are not spaced."""
+    return len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 2)
+
+
+def characters(text: str) -> int:
+    """As a reader counts them: a letter with its accents and vowel signs is one."""
+    return len(text) if text.isascii() else len(regex.findall(r"\X", text))
+
+
+@cache
+def _is_mark(char: str, mark: str) -> bool:
+    is_punctuation = unicodedata.category(char)[0] in "PS"
+    return is_punctuation and bool(re.search(rf"\b(?:{_MARK_NAMES[mark]})\b", unicodedata.name(char, "")))
+
+
+@cached
+def _symbols(text: str) -> Counter[str]:
+    return Counter({char: text.count(char) for char in set(text) if not char.isalnum()})
+
+
+def marks_in(text: str, mark: str) -> Counter[str]:
+    """How often each script's form of a mark occurs, such as `,`, `،` and `、` for "comma"."""
+    return Counter({char: count for char, count in _symbols(text).items() if _is_mark(char, mark)})
