@@ -1,4 +1,4 @@
-"""IFEval (arXiv 2311.07911), scored by the kinds that label pairs and reward rollouts."""
+"""IFEval (arXiv 2311.07911), scored by the kinds that label pairs and reward rollouts, and M-IFEval."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,13 @@ from pydantic import AliasChoices, Field
 
 from pairsmith.constraints import Kind, make_kind
 from pairsmith.errors import Reject
+from pairsmith.evals.benchmarks import m_ifeval
 from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
 from pairsmith.evals.results import Scored
 from pairsmith.evals.settings import EvalSettings
 from pairsmith.verify.code import meets
+
+Checkable = Kind | m_ifeval.Instruction
 
 
 class Instructions(Layout):
@@ -19,13 +22,22 @@ class Instructions(Layout):
     arguments: list[dict[str, Any]] = Field(validation_alias=AliasChoices("kwargs"))
 
     def kinds(self) -> list[Kind]:
+        return [make_kind(id, args) for id, args in self._given()]
+
+    def _given(self) -> Iterator[tuple[str, dict[str, Any]]]:
         if len(self.arguments) != len(self.instruction_id_list):
             raise Reject("instruction_id_list and kwargs differ in length")
-        return list(map(make_kind, self.instruction_id_list, self.arguments))
+        return zip(self.instruction_id_list, self.arguments, strict=True)
 
 
 class _Row(Instructions):
     prompt: Turns
+
+    def checkables(self) -> list[Checkable]:
+        return [
+            m_ifeval.make_instruction(id, args) if id in m_ifeval.IDS else make_kind(id, args)
+            for id, args in self._given()
+        ]
 
 
 def variants(response: str) -> list[str]:
@@ -35,10 +47,14 @@ def variants(response: str) -> list[str]:
     return [text for text in dict.fromkeys([*cut, *(text.replace("*", "") for text in cut)]) if text.strip()]
 
 
-def score_instructions(row: Scored, kinds: Sequence[Kind], response: str) -> None:
-    texts = variants(response)
-    strict = [bool(response.strip()) and meets(kind, response) for kind in kinds]
-    loose = [passed or any(meets(kind, text) for text in texts[1:]) for passed, kind in zip(strict, kinds, strict=True)]
+def _is_met(kind: Checkable, text: str) -> bool:
+    return meets(kind, text) if isinstance(kind, Kind) else kind.is_met_by(text)
+
+
+def score_instructions(row: Scored, kinds: Sequence[Checkable], response: str) -> None:
+    cut = variants(response)[1:]
+    strict = [bool(response.strip()) and _is_met(kind, response) for kind in kinds]
+    loose = [passed or any(_is_met(kind, text) for text in cut) for passed, kind in zip(strict, kinds, strict=True)]
     row.note(instruction_id_list=[kind.id for kind in kinds], strict=strict, loose=loose)
     row.scores |= {"prompt_strict": all(strict), "instruction_strict": [*strict]}
     row.scores |= {"prompt_loose": all(loose), "instruction_loose": [*loose]}
@@ -50,12 +66,12 @@ class IFEval(Case):
     judging = "none"
     evidence = ("strict", "loose")
 
-    kinds: list[Kind]
+    kinds: list[Checkable]
 
     @classmethod
     def parse(cls, fields: Fields, settings: EvalSettings) -> Iterator[Self]:
         row = _Row.model_validate(fields)
-        kinds = row.kinds()
+        kinds = row.checkables()
         yield cls(prompt=row.prompt, kinds=kinds, groups={"kind": [kind.id for kind in kinds]})
 
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
