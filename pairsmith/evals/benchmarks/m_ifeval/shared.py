@@ -3,7 +3,7 @@
 import operator
 import re
 
-from pairsmith.constraints.text import detect_language
+from pairsmith.constraints.languages.detection import detect_language
 
 _RELATIONS = {
     "al menos": operator.ge,
