@@ -2,10 +2,8 @@
 
 import re
 
-import regex
-
 from pairsmith.constraints.languages import pack_for
-from pairsmith.constraints.scripts import canonical, straight
+from pairsmith.constraints.scripts import Match, canonical, first_match, straight
 
 _BEFORE = r"\W{0,4}%s"
 _SENTENCE_OF_COURTESIES = (
@@ -38,9 +36,9 @@ def without_pleasantries(text: str) -> str:
     return text
 
 
-def offer_in(text: str) -> regex.Match[str] | None:
+def offer_in(text: str) -> Match | None:
     """An offer of more help, near the end."""
-    return pack_for(text).responses["offer"].search(tail(text))
+    return first_match(pack_for(text).responses["offer"], tail(text))
 
 
 def without_offer(text: str) -> str | None:
@@ -67,5 +65,5 @@ def has_sign_off(text: str) -> bool:
     patterns, end = pack_for(text).responses, tail(text)
     return bool(
         re.search(r"[?？]\W{0,4}\Z", end)
-        or any(patterns[name].search(end) for name in ("offer", "good_wish", "maybe_sign_off"))
+        or any(first_match(patterns[name], end) for name in ("offer", "good_wish", "maybe_sign_off"))
     )

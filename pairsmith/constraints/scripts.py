@@ -7,6 +7,9 @@ from functools import cache, lru_cache
 
 import regex
 
+Pattern = re.Pattern[str] | regex.Pattern[str]
+Match = re.Match[str] | regex.Match[str]
+
 HAN = re.compile("[\u3400-\u9fff]")
 # The letters of the scripts that put no spaces between words. Unicode's line-breaking class SA has those of Thailand,
 # Laos, Cambodia and Myanmar.
@@ -29,6 +32,11 @@ _MARK_NAMES = {
 }
 
 cached = lru_cache(maxsize=32)  # Many kinds measure the same response in a row.
+
+
+@lru_cache(maxsize=64)
+def first_match(pattern: Pattern, text: str) -> Match | None:
+    return pattern.search(text)
 
 
 def straight(text: str) -> str:

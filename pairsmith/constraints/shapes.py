@@ -2,24 +2,19 @@
 
 import bisect
 import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from random import Random
 from typing import Any, ClassVar, Literal, Self
 
-import regex
-
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
 from pairsmith.constraints.languages import ENGLISH, pack_for, pack_of
 from pairsmith.constraints.languages.detection import is_in_one_language
-from pairsmith.constraints.scripts import canonical, straight
+from pairsmith.constraints.scripts import Match, Pattern, canonical, first_match, straight
 from pairsmith.constraints.text import excerpt
 from pairsmith.schemas.base import Language
 
 Relation = Literal["at least", "less than"]
-Pattern = re.Pattern[str] | regex.Pattern[str]
-Match = re.Match[str] | regex.Match[str]
 
 _ANY = Random(0)
 
@@ -133,11 +128,6 @@ class Bounded(Counted):
         return forms if rng.random() < 0.5 else forms[::-1]
 
 
-@lru_cache(maxsize=64)
-def _first(pattern: Pattern, text: str) -> Match | None:
-    return pattern.search(text)
-
-
 class Requires(Kind):
     pattern: ClassVar[Pattern]
     # What a reader might take for the same thing. Where it and `pattern` disagree, the result is not clear.
@@ -145,7 +135,7 @@ class Requires(Kind):
     quantities: ClassVar[tuple[str, ...]] = ()
 
     def found(self, text: str) -> Match | None:
-        return _first(self.pattern, text)
+        return first_match(self.pattern, text)
 
     def check(self, text: str) -> bool:
         return bool(self.found(text))
@@ -155,7 +145,7 @@ class Requires(Kind):
         return f"has {excerpt(match[0])}" if match else "has none"
 
     def is_clear(self, text: str) -> bool:
-        return not self.lookalike or bool(_first(self.lookalike, text)) == bool(self.found(text))
+        return not self.lookalike or bool(first_match(self.lookalike, text)) == bool(self.found(text))
 
     def limits(self) -> dict[str, Span]:
         return dict.fromkeys(self.quantities, SOME)
@@ -177,13 +167,13 @@ class RequiresInPack(Requires):
     feature: ClassVar[str]
 
     def found(self, text: str) -> Match | None:
-        return _first(pack_for(text).responses[self.feature], straight(canonical(text)))
+        return first_match(pack_for(text).responses[self.feature], straight(canonical(text)))
 
     def is_clear(self, text: str) -> bool:
         if self.found(text):
             return True
         patterns, plain = pack_for(text).responses, straight(canonical(text))
-        may_be_there = any(_first(patterns[name], plain) for name in (self.feature, f"maybe_{self.feature}"))
+        may_be_there = any(first_match(patterns[name], plain) for name in (self.feature, f"maybe_{self.feature}"))
         return not may_be_there and is_in_one_language(text)
 
 

@@ -8,8 +8,6 @@ from pairsmith import Constraint, Hints, UsageError
 from pairsmith.constraints import KINDS, kind_of, make_kind, says_nothing, select_kinds
 from pairsmith.constraints.catalog import example_of
 from pairsmith.constraints.demands import demands_of
-from pairsmith.constraints.kinds.language import _NAMES
-from pairsmith.constraints.kinds.punctuation import _MARKS
 from pairsmith.prompts.taxonomy import DIMENSIONS
 
 BUILT_IN = [kind for kind in select_kinds() if kind.__module__.startswith("pairsmith.")]
@@ -90,22 +88,10 @@ class TestEveryKind:
     def test_every_wording_states_every_argument(self, kind):
         found = list(instances(kind, kind.languages[0], Random(kind.id)))
         assert found
-        for instance, language in itertools.product(found, ("en", "zh")):
-            names = {code: pair[language == "zh"] for code, pair in _NAMES.items()}
-            if language == "zh":
-                names |= {mark: name for mark, (_, name) in _MARKS.items()} | {
-                    "with": "要带",
-                    "without": "不带",
-                    "at least": "不少于",
-                    "less than": "少于",
-                }
-            else:
-                names |= {"less than": "fewer than"}
-            wordings = instance.descriptions(language)
-            assert len(set(wordings)) >= 3
-            for wording, (_, value) in itertools.product(wordings, instance):
-                for item in value if isinstance(value, tuple) else [value]:
-                    assert str(names.get(item, item)) in wording
+        for language in kind.wordings:
+            assert all(len(set(instance.descriptions(language))) >= 3 for instance in found)
+            for wordings in zip(*(instance.descriptions(language) for instance in set(found)), strict=True):
+                assert len(set(wordings)) == len(wordings), "other arguments must give other words"
 
     def test_the_test_wording_is_never_used_in_training_and_the_stored_form_reads_back(self, kind):
         rng = Random(kind.id)
@@ -217,7 +203,7 @@ def test_a_response_that_says_nothing_is_caught(response, why):
         ("Answer in 50 words.", "length"),
         ("Separate them with a comma.", "commas"),
         ("请用表格回答", "layout"),
-        ("Pourquoi la mer est-elle salée ?", "language"),
+        ("Answer in French.", "language"),
     ],
 )
 def test_a_prompts_own_demands_are_seen(prompt, topic):

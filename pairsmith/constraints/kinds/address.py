@@ -8,8 +8,8 @@ import regex
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
 from pairsmith.constraints.languages import having, pack_for
-from pairsmith.constraints.scripts import cached, canonical, straight
-from pairsmith.constraints.shapes import ForbidsInPack, Match, RequiresInPack
+from pairsmith.constraints.scripts import Match, cached, canonical, straight
+from pairsmith.constraints.shapes import ForbidsInPack, RequiresInPack
 from pairsmith.constraints.tasks import EXPLAINING, WITH_REMARKS, Task
 from pairsmith.constraints.text import COMMON, excerpt, outside_code, sentences
 

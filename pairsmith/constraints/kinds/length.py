@@ -31,6 +31,13 @@ def _full_stops(text: str) -> int:
     return len(_STOP.findall(_ABBREVIATION.sub("x", text)))
 
 
+@cached
+def _doubtful_stops(text: str) -> int:
+    """Those that may follow an abbreviation which no list has."""
+    pattern = pack_for(text).responses["maybe_no_stop"]
+    return 0 if text.islower() else len(pattern.findall(_ABBREVIATION.sub("x", text)))
+
+
 class Words(Bounded):
     id = "length_constraints:number_words"
     weight, tasks = 2.5, OF_ANY_LENGTH
@@ -84,8 +91,7 @@ class Sentences(Bounded):
 
     def other_counts(self, text: str) -> Iterable[int]:
         count = len(sentences(text))
-        doubtful = pack_for(text).responses["maybe_no_stop"].findall(_ABBREVIATION.sub("x", text))
-        return count, max(min(count, 1), count - (0 if text.islower() else len(doubtful)))
+        return count, max(min(count, 1), count - _doubtful_stops(text))
 
     def fits(self, request: Request) -> bool:
         return self.number <= 12 and super().fits(request)  # Beyond that, people count words.

@@ -9,7 +9,8 @@ from pydantic import Field
 from pairsmith.constraints.kind import SOME, Span
 from pairsmith.constraints.languages import having, language_of, with_english
 from pairsmith.constraints.protected import is_protected
-from pairsmith.constraints.shapes import Counted, Exactly, Forbids, Match, Requires
+from pairsmith.constraints.scripts import Match
+from pairsmith.constraints.shapes import Counted, Exactly, Forbids, Requires
 from pairsmith.constraints.tasks import ANY_TASK, EXPLAINING, PROSE, WITH_REMARKS, Task
 from pairsmith.constraints.text import lines, outside_code
 

@@ -14,7 +14,8 @@ from pairsmith.constraints.phrases import (
     without_offer,
     without_pleasantries,
 )
-from pairsmith.constraints.shapes import Forbids, ForbidsInPack, Match
+from pairsmith.constraints.scripts import Match
+from pairsmith.constraints.shapes import Forbids, ForbidsInPack
 from pairsmith.constraints.tasks import ANY_TASK, PROSE, WITH_REMARKS, Task
 from pairsmith.constraints.text import excerpt, outside_code, paragraphs, sentences
 

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from functools import cache
 
-import regex
-
 from pairsmith.constraints.languages.registry import pack_of
+from pairsmith.constraints.scripts import cached, tokens
 from pairsmith.schemas.base import Language
 
 
@@ -28,12 +27,13 @@ def _codes_by_name(worded_in: Language) -> dict[str, Language]:
     return codes
 
 
+@cached
 def languages_named(text: str, worded_in: Language) -> set[Language]:
     """Those whose names a text holds, as in "answer in French" or "auf Englisch"."""
     codes, lower = _codes_by_name(worded_in), text.lower()
     pack = pack_of(worded_in)
     if pack and pack.counts == "characters":
         return {code for name, code in codes.items() if name in lower}
-    words = set(regex.findall(r"\w+", lower))
+    words = set(tokens(text))
     stems = {word[:-ending] for word in words for ending in (1, 2) if len(word) > 6}  # As in "englischer".
     return {codes[word] for word in codes.keys() & (words | stems)}
