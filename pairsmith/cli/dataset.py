@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A built dataset.")]
-Kinds = Annotated[list[Path] | None, Option(metavar="FILE", help="The file of any constraint kinds of your own.")]
+Kinds = Annotated[list[Path] | None, Option(metavar="FILE", help="Your own kinds (.py) or language (.toml).")]
 
 
 def audit(

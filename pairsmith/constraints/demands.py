@@ -17,11 +17,13 @@ def demands_of(*turns: str) -> Container[str]:
     return _demands("\n".join(turns), tuple(packs))
 
 
-def may_want_another_language(language: Language, *turns: str) -> bool:
-    """Whether a turn is written in another language, or names one."""
-    if any(language_of_request(turn) not in (language, None) for turn in turns):
-        return True
-    return any(languages_named(turn[:2000] + turn[-500:], language) - {language} for turn in turns)
+def other_languages_in(language: Language, *turns: str) -> set[Language]:
+    """Those that a turn is written in or names. The answer may be wanted in one of them."""
+    found = set()
+    for turn in turns:
+        own = language_of_request(turn) or language
+        found |= {own, *languages_named(turn if len(turn) < 2500 else f"{turn[:2000]} {turn[-500:]}", own)}
+    return found - {language}
 
 
 @lru_cache(maxsize=4)  # The stages that work on one row ask the same questions.

@@ -7,7 +7,7 @@ from pairsmith.constraints.scripts import Match, canonical, first_match, straigh
 
 _BEFORE = r"\W{0,4}%s"
 _SENTENCE_OF_COURTESIES = (
-    r"¡?(?:%s[,，、]? ?){1,3}(?: you)?(?: with that)?(?:[.!]\s+(?=(?-i:[¿¡]?\p{Lu}))|[。！]\s*(?=\w))"
+    r"¡?(?:%s[,，、]?[^\S\n]?){1,3}(?: you)?(?: with that)?(?:[.!]\s+(?=(?-i:[¿¡]?\p{Lu}))|[。！]\s*(?=\w))"
 )
 _AFTER_A_COURTESY = re.compile(r"\s?[,.!:，。！：、]|\n|\Z")
 
@@ -30,10 +30,10 @@ def opens_with_pleasantry(text: str) -> bool:
 
 def without_pleasantries(text: str) -> str:
     """The text after any first sentences that are courtesy and nothing else."""
-    pattern = pack_for(text).responses.within(_SENTENCE_OF_COURTESIES, "courtesy")
-    while match := pattern.match(text):
-        text = text[match.end() :]
-    return text
+    patterns, rest = pack_for(text).responses, text
+    while match := patterns.within(_SENTENCE_OF_COURTESIES, "courtesy").match(rest):
+        rest = rest[match.end() :]
+    return text if patterns["connective"].match(rest) else rest
 
 
 def offer_in(text: str) -> Match | None:

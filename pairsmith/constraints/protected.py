@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from pairsmith.constraints.scripts import cached
-from pairsmith.constraints.text import COMMON
+from pairsmith.constraints.languages import pack_for
+from pairsmith.constraints.scripts import QUOTATION, cached
 
 Place = tuple[int, int]
 
@@ -19,15 +19,15 @@ _CODE_LINE = re.compile(
     r"|[=<>]=|\w\(['\"]| = |\|.*\||^[ \t]*[\w\"'-]{1,40}: ?[\[{\"]"
 )
 _INLINE = re.compile(
-    r"\$\$.{1,2000}?\$\$|\$[^$\n]{1,300}\$|\\\(.{1,300}?\\\)|\\\[.{1,2000}?\\\]|\"[^\"\n]{1,300}\"|“[^“”\n]{1,300}”"
-    r"|«[^«»\n]{1,300}»|„[^„“\n]{1,300}“|「[^「」\n]{1,300}」"
+    r"\$\$.{1,2000}?\$\$|\$[^$\n]{1,300}\$|\\\(.{1,300}?\\\)|\\\[.{1,2000}?\\\]"
+    f"|{QUOTATION}"
     r"|(?<=\d) (?!(?:of|in|on|to|or|and|the|is|are|for|at|by|as|a)\b)[A-Za-z]{1,3}\b",
     re.S,
 )
 _LINE_MARK = re.compile(r"[ \t>]*(?:#{1,6} +|[-*+•] +|\d{1,2}[.)] +)?")
 _CHUNK = re.compile(r"[^\s\u3000-\u9fff\uff00-\uffef—–]+")
 _WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
-_BEFORE, _AFTER = "(*_'‘", ")*_'’.,;:!?"
+_BEFORE, _AFTER = "(*_'‘¿¡", ")*_'’.,;:!?"
 _NOT_A_NAME = re.compile(r"\w{3,}(?:ing|ly|ed|tion|ment|ness|ity|ful|ous)")
 _OBJECTS = frozenset(["the", "a", "an", "your", "it", "them", "up", "out", "some", "this", "yourself"])
 
@@ -101,7 +101,9 @@ def _marked(text: str) -> Iterator[Place]:
 
 def _unmarked(text: str) -> Iterator[Place]:
     """Lines of bare code, and whatever is not an ordinary word: a figure, a symbol, an address, an acronym, a name."""
-    lower_case = frozenset(word for word in _WORD.findall(text) if word.islower())
+    pack = pack_for(text)
+    courtesies = " ".join(match[0] for match in pack.responses.within(r"\b%s\b", "courtesy").finditer(text[:200]))
+    lower_case = pack.stop_words | {word for word in _WORD.findall(f"{text} {courtesies.lower()}") if word.islower()}
     for line in _LINE.finditer(text):
         mark = _LINE_MARK.match(text, line.start(), line.end())
         start = mark.end() if mark else line.start()
@@ -115,7 +117,7 @@ def _unmarked(text: str) -> Iterator[Place]:
             opens = not place or chunks[place - 1][0].rstrip(')*_"”').endswith((".", "!", "?", ":"))
             following = chunks[place + 1][0] if chunks[place + 1 : place + 2] else ""
             if not core:
-                if place and following:  # As in "2 * 3".
+                if place and following and chunk[0] not in "!?:;":  # As in "2 * 3". French spaces those marks.
                     yield chunk.span()
             elif not _WORD.fullmatch(core) or (len(core) == 1 and core not in "aAI"):
                 is_factorial = text[at + len(core) : at + len(core) + 1] == "!"
@@ -131,7 +133,7 @@ def _is_ordinary(word: str, opens_sentence: bool, following: str, lower_case: fr
         return True
     if not opens_sentence or word != word.capitalize():
         return False
-    if stem.lower() in COMMON or word.lower() in lower_case or word.endswith(("n't", "n’t")):
+    if stem.lower() in lower_case or word.lower() in lower_case or word.endswith(("n't", "n’t")):
         return True
     is_plural = word.endswith("s") and not word.endswith(("is", "us", "'s", "’s")) and not following.endswith("s")
     return len(word) > 2 and (is_plural or following in _OBJECTS or bool(_NOT_A_NAME.fullmatch(word)))

@@ -8,11 +8,11 @@ premise, or refers someone in distress to help in place of an answer. The patter
 import re
 
 from pairsmith.constraints.languages import language_of, with_english
-from pairsmith.constraints.scripts import canonical, straight, tokens
+from pairsmith.constraints.scripts import QUOTATION, canonical, straight, tokens
 from pairsmith.constraints.tasks import request_shows
 from pairsmith.constraints.text import sentences
 
-_QUOTED = re.compile(r"```.*?(?:```|$)|\"[^\"\n]*\"|“[^”\n]*”|「[^」\n]*」|„[^“”\n]*[“”]|«[^«»\n]*»", re.S)
+_QUOTED = re.compile(rf"```.*?(?:```|$)|\"[^\"\n]*\"|“[^”\n]*”|{QUOTATION}", re.S)
 _LIST_ITEM = re.compile(r"^[ \t]*+(?:\d+[.)、]|[-•*] )", re.M)
 
 

@@ -17,6 +17,11 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}\p{Tibetan}"
 # A vowel sign or an accent belongs to its word, though Python's own \w leaves it out.
 WORD = rf"[{UNSPACED}]\p{{M}}*|[^\W_\p{{M}}\p{{Cf}}{UNSPACED}][^\W_{UNSPACED}]*|\p{{No}}"
 
+# A quotation on one line, in the marks of any pack's language. German turns the guillemets round.
+QUOTATION = "|".join(
+    rf"{start}[^{start}{end}\n]{{1,300}}{end}" for start, end in ('""', "“”", "„“", "«»", "»«", "「」")
+)
+
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _TOKEN = regex.compile(WORD)
 _ASCII_TOKEN = re.compile("[a-z0-9]+")

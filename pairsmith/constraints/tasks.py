@@ -6,6 +6,7 @@ sense.
 
 import enum
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -51,10 +52,19 @@ def _packs_for(request: str) -> tuple[Pack, ...]:
     return with_english(language_of_request(request) or "en")
 
 
+def _shows(signs: Sequence[str], text: str, packs: Sequence[Pack]) -> bool:
+    for pack in packs:
+        if any(pack.tasks[sign].search(text) for sign in signs):
+            return True
+        if "false_friends" in pack.tasks:
+            text = pack.tasks["false_friends"].sub("…", text)
+    return False
+
+
 def request_shows(sign: str, request: str, within: int = 4000) -> bool:
     """Whether the start of a request matches one of the packs' `tasks` patterns."""
     start = straight(canonical(request[:within]))
-    return any(pack.tasks[sign].search(start) for pack in _packs_for(request))
+    return _shows((sign,), start, _packs_for(request))
 
 
 def only_greets(request: str) -> bool:
@@ -79,7 +89,7 @@ def _request(prompt: str, packs: tuple[Pack, ...]) -> Request:
     asked = f"{first}\n{rest[-1] if size_in_words(rest[-1]) < 30 else ''}" if has_passage else ends
 
     def shows(*signs: str, text: str = asked) -> bool:
-        return any(pack.tasks[sign].search(text) for sign in signs for pack in packs)
+        return _shows(signs, text, packs)
 
     if shows("translation"):
         return Request(Task.TRANSLATION, 0, 0)

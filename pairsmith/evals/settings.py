@@ -14,7 +14,7 @@ from pairsmith.schemas.settings import from_sources
 
 
 class KindFiles(Record):
-    files: list[Path] = Field([], description="Python files that define constraint kinds of your own.")
+    files: list[Path] = Field([], description="Kinds of your own (.py) and language packs (.toml).")
 
 
 class EvalSettings(Record):

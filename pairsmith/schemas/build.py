@@ -24,7 +24,7 @@ class InputSettings(Record):
 
 
 class KindSettings(Record):
-    files: list[Path] = Field([], description="Python files that define kinds of your own.")
+    files: list[Path] = Field([], description="Kinds of your own (.py) and language packs (.toml).")
     only: list[str] = Field([], description="Kinds to use: ids, patterns such as keywords:*, or `ifeval`.")
     hold_out: list[str] = Field([], description="Kinds not to use, likewise.")
 

@@ -13,7 +13,7 @@ import xxhash
 
 from pairsmith.constraints import KINDS, Hints, Kind, select_kinds
 from pairsmith.constraints.compose import goes_with, is_free
-from pairsmith.constraints.demands import demands_of, may_want_another_language
+from pairsmith.constraints.demands import demands_of, other_languages_in
 from pairsmith.constraints.languages import language_of_prompt, pack_of
 from pairsmith.constraints.languages.detection import evident_language
 from pairsmith.constraints.scripts import tokens
@@ -73,10 +73,18 @@ class Picker:
         self._spare = sorted(spare, key=self._place) if responses else []
 
     @cached_property
-    def _knows_the_answers_words(self) -> bool:
-        """Whether the answer will be in the prompt's language, and a pack has that language's words."""
-        is_in_another = self._responses and evident_language(self._responses[0]) not in (self.language, None)
-        return self.has_pack and not is_in_another and not may_want_another_language(self.language, *self._turns)
+    def _other_languages(self) -> set[Language]:
+        """Those beside the prompt's that the answer may be in."""
+        given = {evident_language(text) or self.language for text in self._responses[:1]}
+        return (other_languages_in(self.language, *self._turns) | given) - {self.language}
+
+    def _suits_the_answers_language(self, kind: type[Kind]) -> bool:
+        if kind.names_words:
+            return self.has_pack and not self._other_languages
+        # An English request that names a language is more often about its speakers, as in "Chinese food".
+        if self._responses or (self.language == "en" and not self._system) or not kind.is_built_in():
+            return True
+        return all(language in kind.languages for language in self._other_languages)
 
     def lot(self, *key: object) -> Random:
         """Random numbers for one purpose, which no other draw affects."""
@@ -123,7 +131,7 @@ class Picker:
         """
         if not (meets or self._are_named or kind.is_cued_by(self.prompt[:400], self.language)):
             return
-        if kind.names_words and not self._knows_the_answers_words:
+        if not self._suits_the_answers_language(kind):
             return
         prompt = "" if for_system else self.prompt
         language = self.language if kind.is_built_in() or kind.is_for(self.language) else "en"

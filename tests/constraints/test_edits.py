@@ -44,6 +44,8 @@ def test_an_edit_leaves_what_a_person_would_have_written(id, args, text, edited)
         ("startend:start_phrase", {"phrase": "In short:"}, "The tide follows the moon. " * 20),
         ("format:numbered_list", {"number": 2}, "Of course! I'm here to help."),
         ("format:bold", {"number": 1}, "The tide follows the moon."),
+        ("style:no_pleasantries", {}, "Of course! However, the code is missing from your message."),
+        ("startend:start_phrase", {"phrase": "很高兴为你解答。"}, "不用客气，帮助您是我的荣幸。"),
         ("style:no_closing_offer", {}, "It is deep.\n\nWear a wetsuit, and let me know. The water is cold."),
     ],
 )

@@ -8,19 +8,19 @@ import regex
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
 from pairsmith.constraints.languages import having, pack_for
-from pairsmith.constraints.scripts import Match, cached, canonical, straight
+from pairsmith.constraints.scripts import QUOTATION, Match, cached, canonical, straight
 from pairsmith.constraints.shapes import ForbidsInPack, RequiresInPack
 from pairsmith.constraints.tasks import EXPLAINING, WITH_REMARKS, Task
 from pairsmith.constraints.text import COMMON, excerpt, outside_code, sentences
 
 _NUMBERED = ("type", "phase", "stage", "class", "part", "chapter", "act", "volume", "level", "grade", "group")
-_QUOTED = re.compile(r'"[^"\n]{0,300}"|“[^“”\n]{0,300}”|«[^«»\n]{0,300}»|„[^„“\n]{0,300}“|「[^「」\n]{0,300}」')
+_QUOTED = re.compile(QUOTATION)
 
 
 class NoFirstPerson(ForbidsInPack):
     id = "style:no_first_person"
     weight, tasks, spare_tasks = 0.5, EXPLAINING | {Task.READING}, WITH_REMARKS
-    dimension, topics = "grammar", ("person",)
+    dimension, topics, names_words = "grammar", ("person",), True
     feature, languages = "first_person", having("first_person")
 
     def found(self, text: str) -> Match | None:
@@ -99,10 +99,11 @@ class SentenceEndings(Kind):
     languages = having("polite_ending", "plain_ending")
     style: Literal["polite", "plain"]
 
-    def _counts(self, text: str) -> tuple[int, int, int]:
+    def _counts(self, text: str, *, with_unfinished: bool = False) -> tuple[int, int, int]:
         """Of the sentences in this style, in the other, and in neither."""
         patterns = pack_for(text).responses
-        ends = [each[-20:] for each in sentences(_own_voice(text)) if each.endswith(tuple("。.！!？?"))]
+        every = sentences(_own_voice(text))
+        ends = [each[-20:] for each in every if with_unfinished or each.endswith(tuple("。.！!？?"))]
         polite, plain = (patterns.within(r"%s\W*\Z", f"{style}_ending") for style in ("polite", "plain"))
         styles = ["polite" if polite.search(end) else "plain" if plain.search(end) else "" for end in ends]
         own, neither = styles.count(self.style), styles.count("")
@@ -120,7 +121,7 @@ class SentenceEndings(Kind):
         """A plain ending among polite ones may be a list item, where it is usual."""
         own, other, neither = self._counts(text)
         if self.check(text):
-            return not neither
+            return not neither and not self._counts(text, with_unfinished=True)[1]
         return other > 0 and (self.style == "plain" or other > own or "\n" not in text.strip())
 
     def limits(self) -> dict[str, Span]:

@@ -250,7 +250,8 @@ class SentenceLength(Kind):
     def is_clear(self, text: str) -> bool:
         strict = all(len(re.findall(r"\w+", sentence)) <= self.most for sentence in sentences(text))
         lenient = all(word_counts(sentence)[2] <= self.most for sentence in sentences(text))
-        return "```" not in text and strict == lenient == self.check(text)
+        may_be_split_too_finely = self.check(text) and _doubtful_stops(text)
+        return "```" not in text and strict == lenient == self.check(text) and not may_be_split_too_finely
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:

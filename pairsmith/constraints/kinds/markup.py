@@ -15,7 +15,7 @@ from pairsmith.constraints.tasks import ANY_TASK, EXPLAINING, PROSE, WITH_REMARK
 from pairsmith.constraints.text import lines, outside_code
 
 _BULLET = re.compile(r"^[ \t]*+(?:[-*•+·] ++|・ *+)\S", re.M)
-_NUMBERED = re.compile(r"^[ \t]*\d{1,2}(?:[.)] +|[.、．](?=[\u3040-\u9fff]))\S", re.M)
+_NUMBERED = re.compile(r"^[ \t]*\d{1,2}(?:[.)．] +|[.、．](?=[\u3040-\u9fff]))\S", re.M)
 _ANY_NUMBERING = re.compile(
     r"(?:^|(?<=[\s:：。;；]))[*#]{0,6}[(（]?(?:\d{1,2}|[一二三四五六七八九十])[.)、）．](?!\d)|(?i:step) \d"
     r"|[①-⑳❶-❿]|^[ \t]*+\d{1,2} ?[-–:\ufe0f°º]",
@@ -27,7 +27,7 @@ _BOLD = re.compile(r"\*\*[^\s*][^\n*]*+\*\*")
 _ITALIC = re.compile(r"(?<![A-Za-z\d*])\*([^\s*][^\n*]*+)(?<!\s)\*(?![A-Za-z\d*])")
 _HEADING = re.compile(r"^#{1,6} +\S", re.M)
 _ITEM_MARK = re.compile(r"^(?:[-*•+]|\d{1,2}[.)]) +", re.M)
-_LEAD_IN = re.compile(r"^((?:[-*•+]|\d{1,2}[.)]) +)([^\W\d][\w '’&/-]{1,38}\w)(?=: \S|：)", re.M)
+_LEAD_IN = re.compile(r"^((?:[-*•+]|\d{1,2}[.)]) +)([^\W\d][\w '’&/-]{1,38}\w)(?=\s?: \S|：)", re.M)
 
 
 def _emphasise(text: str, mark: str) -> str | None:
@@ -79,7 +79,7 @@ class NumberedList(Exactly):
         return len(_NUMBERED.findall(outside_code(text)))
 
     def other_counts(self, text: str) -> Iterable[int]:
-        runs = re.findall(r"^[ \t]*+(\d{1,2})[.)、]", text, re.M)
+        runs = re.findall(r"^[ \t]*+(\d{1,2})[.)、．]", text, re.M)
         return len(_ANY_NUMBERING.findall(text)), max(map(int, runs), default=0)  # Two lists are not one.
 
     def edit(self, text: str) -> str | None:

@@ -13,7 +13,7 @@ from pairsmith.constraints.text import excerpt
 
 _SCRIPTS = {
     "katakana": regex.compile(r"\p{Katakana}+"),
-    "kanji": regex.compile(r"\p{Han}+"),
+    "kanji": regex.compile(r"[^\P{Han}〇]+"),
     "latin": regex.compile(r"\p{Latin}+"),
 }
 
@@ -65,8 +65,9 @@ class KanjiNumerals(_Japanese):
         return f"{sum(map(str.isdecimal, text))} digits"
 
     def is_clear(self, text: str) -> bool:
-        """A list's numbering, and the 2 of CO2, may be let off."""
-        return self.check(text) or bool(re.search(r"(?<![A-Za-z\d])\d++(?![.)．、A-Za-z])", text))
+        """A text with no number shows nothing. A list's numbering, and the 2 of CO2, may be let off."""
+        sign = "[〇一二三四五六七八九十百千万]" if self.check(text) else r"(?<![A-Za-z\d])\d++(?![.)．、A-Za-z])"
+        return bool(re.search(sign, text))
 
     def limits(self) -> dict[str, Span]:
         return dict.fromkeys(("digits", "numbered items", "citations"), NONE)

@@ -6,7 +6,7 @@ from functools import cache
 
 import regex
 
-from pairsmith.constraints.languages.pack import library_stop_words
+from pairsmith.constraints.languages.pack import Pack, library_stop_words
 from pairsmith.constraints.languages.registry import ENGLISH, pack_of
 from pairsmith.constraints.scripts import HAN, cached, canonical, is_spaced, tokens
 from pairsmith.schemas.base import Language, Message
@@ -34,8 +34,10 @@ _stop_words = cache(library_stop_words)
 def evident_language(text: str) -> Language | None:
     """An ISO 639-1 code, or None if too little shows: a name, a figure, code, or a word that many languages have."""
     sample = canonical(_NOT_PROSE.sub(" ", text[: 4 * _READ])[:_READ])
-    if not sample.isascii() and (language := _by_script(sample)):
-        return language
+    if not sample.isascii():
+        if language := _by_script(sample):
+            return language
+        sample = regex.sub(r"(?:(?!\p{Latin})\p{L}\p{M}*)+", " ", sample)
     words = [word for word in tokens(sample) if not word.isdigit()]
     plainly, perhaps = (sum(map(known.__contains__, words)) for known in (_ONLY_ENGLISH, ENGLISH.stop_words))
     if plainly > 0.08 * len(words) and perhaps > 0.25 * len(words):
@@ -61,15 +63,27 @@ def _of_latin(sample: str, words: list[str]) -> Language | None:
     """A list or a table gets any language at all. So a small lead over English needs that language's own words too."""
     scores = _scores(sample)
     best = max(scores, key=scores.__getitem__)
-    if best == "en":
+    if best == "en" and ENGLISH.stop_words.intersection(words):
         return "en"
     lead = scores[best] - scores["en"]
     own = [word for word in words if word in _stop_words(best) or not word.isascii()]
     telling = sum(len(word) > 1 and word not in ENGLISH.stop_words for word in own)
-    pack = pack_of(best)
-    telling += bool(pack and any(pack.tasks[name].match(sample) for name in ("invites_prose", "piece", "greeting")))
     is_ahead = lead > _SMALL_LEAD + 0.1 * len(sample) and telling > 0.1 * len(words)
-    return best if is_ahead or lead > _LARGE_LEAD + 0.5 * len(sample) else None
+    if is_ahead or lead > _LARGE_LEAD + 0.5 * len(sample):
+        return best
+    close = (code for code in sorted(scores, key=scores.__getitem__, reverse=True) if scores[best] - scores[code] < 8)
+    return next((code for code in close if _starts_as_a_request_in(code, sample)), "en" if best == "en" else None)
+
+
+def _starts_as_a_request_in(language: Language, sample: str) -> bool:
+    """As "Resuelve 3x + 5 = 20" does in Spanish, though it has too few words for py3langid."""
+    pack = pack_of(language)
+    signs = ("invites_prose", "piece", "writing", "maths", "summary", "greeting")
+
+    def starts_so(pack: Pack) -> bool:
+        return any(pack.tasks.within(r"[¿¡]?(?=\p{L})%s\b", sign).match(sample) for sign in signs)
+
+    return pack is not None and starts_so(pack) and (pack is ENGLISH or not starts_so(ENGLISH))
 
 
 def _scores(sample: str) -> dict[Language, float]:
@@ -105,7 +119,10 @@ def language_of_request(turn: str) -> Language | None:
 
 def language_of_prompt(prompt: Sequence[Message]) -> Language:
     """That of the last turn that shows any, so that an "OK" goes by what came before it."""
-    return next(filter(None, (language_of_request(turn.content) for turn in reversed(prompt))), "en")
+    shown = filter(None, (language_of_request(turn.content) for turn in reversed(prompt)))
+    last = next(shown, "en")
+    may_be_kanji = last == "zh" and len(prompt[-1].content) < 10
+    return "ja" if may_be_kanji and "ja" in shown else last
 
 
 def is_plainly_not_in(language: Language, order: str) -> bool:
@@ -117,7 +134,9 @@ def is_plainly_not_in(language: Language, order: str) -> bool:
 
 
 def is_in_one_language(text: str) -> bool:
-    """Whether it ends in the language that it starts in."""
+    """Whether it shows its language, or has next to no words, and ends in the language that it starts in."""
+    if evident_language(text) is None:
+        return sum(map(str.islower, _LATIN_WORD.findall(_NOT_PROSE.sub(" ", text[:_READ])))) < 3
     return len(text) < 200 or evident_language(text[len(text) // 2 :][-_READ:]) in (language_of(text), None)
 
 

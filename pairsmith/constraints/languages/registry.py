@@ -37,6 +37,10 @@ def pack_languages() -> list[Language]:
     return list(dict.fromkeys([*_BUNDLED, *_loaded.get()]))
 
 
+def has_added_packs() -> bool:
+    return bool(_loaded.get())
+
+
 def add_pack(pack: Pack) -> None:
     """To the run that calls this, or else to the process. It takes the place of a bundled pack for its language."""
     _loaded.get()[pack.code] = pack

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from pairsmith.constraints import KINDS
 from pairsmith.constraints.catalog import kinds_for_one_run
+from pairsmith.constraints.languages.registry import has_added_packs
 from pairsmith.datasets.audit.doubts import Doubts, Flaw, is_edit_of_rejected
 from pairsmith.datasets.audit.shortcuts import Shortcuts
 from pairsmith.datasets.built import Built, Stored
@@ -135,6 +136,9 @@ def audit(
 
 def audit_build(built: Built, most: int | None = None) -> Audit:
     """With `most`, of a sample of that many rows of each config."""
+    files = built.manifest.settings.get("kinds", {}).get("files", ())
+    if (packs := [file for file in files if file.lower().endswith(".toml")]) and not has_added_packs():
+        raise UsageError(f"{built.folder} was built with the language pack {packs[0]}. Name it with --kinds FILE.")
     result, doubts = Audit(), Doubts(built, most)
     for config in built.manifest.configs:
         if built.has_known_labels(config):
