@@ -1,5 +1,6 @@
 """What a prompt already asks for, as far as code can tell. Nothing is added to a prompt on a topic that it raises."""
 
+import re
 from collections.abc import Container
 from functools import lru_cache
 from typing import Any
@@ -7,8 +8,45 @@ from typing import Any
 from pairsmith.constraints.languages import Pack, with_english
 from pairsmith.constraints.languages.detection import language_of_request
 from pairsmith.constraints.languages.names import languages_named
-from pairsmith.constraints.scripts import canonical, straight
+from pairsmith.constraints.scripts import QUOTATION, canonical, straight
 from pairsmith.schemas.base import Language
+
+_FORMATTING = ("layout", "emphasis", "title")
+_FIXED_LINE = ("address", "person", "script", "language")  # A line that must be written as given has all these.
+# A system prompt's rule on one thing settles its neighbours too: whoever says how to open has a view on greetings.
+_SETTLES = {
+    "start": ("start", "preamble", "title", *_FIXED_LINE),
+    "preamble": ("start", "preamble"),
+    "end": ("end", "sign-off", *_FIXED_LINE),
+    "sign-off": ("end", "sign-off"),
+    "layout": (*_FORMATTING, "numbers"),
+    "emphasis": _FORMATTING,
+    "length": ("length", "explanation"),
+    "reasons": ("length", "explanation"),
+    "voice": ("person", "start", "end"),
+    "links": ("links",),
+    "emoji": ("emoji",),
+    "medium": (*_FORMATTING, "length", "explanation", "start", "end", "emoji", "brackets"),
+}
+
+
+@lru_cache(maxsize=64)  # Many rows share a system prompt.
+def _settled(system: str, packs: tuple[Pack, ...]) -> frozenset[str]:
+    text = straight(canonical(system))
+    tables = [table for pack in packs for table in (pack.demands, pack.rules)]
+    raised = (rule for rule in _SETTLES if any(table[rule].search(text) for table in tables))
+    # Even if it says nothing of language, it expects answers in the one that it or its user writes in.
+    return frozenset(["language", *(topic for rule in raised for topic in _SETTLES[rule])])
+
+
+def settled_by(system: str) -> frozenset[str]:
+    """The topics that a system prompt may have a rule on, beyond its `demands_of`. Rules are often indirect."""
+    return _settled(system, with_english(language_of_request(system) or "en")) if system else frozenset()
+
+
+def quoted_in(system: str) -> list[str]:
+    """Phrases that every answer may have to hold."""
+    return [quotation[1:-1] for quotation in re.findall(QUOTATION, system)]
 
 
 def demands_of(*turns: str) -> Container[str]:

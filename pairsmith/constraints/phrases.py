@@ -57,7 +57,8 @@ def opens_with_courtesy(text: str) -> bool:
     pack, head = pack_for(text), _head(text)
     anywhere = r"\b%s\b" if pack.counts == "words" else r"\A\W{0,4}%s"
     may_open = pack.responses.within(_BEFORE, "maybe_preamble").match(head)
-    return bool(may_open or pack.responses.within(anywhere, "courtesy").search(head))
+    exclaims = re.match(r"[^.!?。！？\n]{1,35}[!！]\s*\S", head)  # As greetings do that no pack lists.
+    return bool(may_open or exclaims or pack.responses.within(anywhere, "courtesy").search(head))
 
 
 def has_sign_off(text: str) -> bool:

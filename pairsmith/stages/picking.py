@@ -13,7 +13,7 @@ import xxhash
 
 from pairsmith.constraints import KINDS, Hints, Kind, select_kinds
 from pairsmith.constraints.compose import goes_with, is_free
-from pairsmith.constraints.demands import demands_of, other_languages_in
+from pairsmith.constraints.demands import demands_of, other_languages_in, quoted_in, settled_by
 from pairsmith.constraints.languages import language_of_prompt, pack_of
 from pairsmith.constraints.languages.detection import evident_language
 from pairsmith.constraints.scripts import tokens
@@ -59,13 +59,16 @@ class Picker:
         self.has_pack = pack_of(self.language) is not None
         self._seed = context.rng.getrandbits(63) if seed is None else seed
         self.prompt = prompt[-1].content
-        self._system = text_of(prompt, "system").lower()
+        system = text_of(prompt, "system")
+        self._system, self._quoted = system.lower(), quoted_in(system)
         self._turns = [turn.content for turn in reversed(prompt) if turn.role != "assistant"]
         self._responses = responses
         self._demands = demands_of(*self._turns)
         self.request = _request(prompt, responses)
         known = tuple(KINDS.listed())
         pool = _pool(tuple(settings.only), tuple(settings.hold_out), self.language, known, pack_of(self.language))
+        if not self._are_named and (settled := settled_by(system)):
+            pool = [kind for kind in pool if settled.isdisjoint(kind.topics)]
         self._order = sorted(
             (kind for kind in pool if self._is_for_task(kind) and self._is_in_play(kind)), key=self._place
         )
@@ -139,7 +142,8 @@ class Picker:
         for option in _derivations(kind, hints):
             # The system prompt may mention a word in order to forbid it.
             is_in_system = self._system and any(phrase.lower() in self._system for phrase in option.literals())
-            if option.fits(self.request) and not is_in_system:
+            bans_its_phrase = option.prohibits and not all(map(option.check, self._quoted))
+            if option.fits(self.request) and not is_in_system and not bans_its_phrase:
                 yield option
 
     def derive(

@@ -10,7 +10,7 @@ from pairsmith.constraints.kind import Hints, Kind, Span
 from pairsmith.constraints.languages import ANY_SCRIPT, COUNTED_IN_CHARACTERS, COUNTED_IN_WORDS, pack_for
 from pairsmith.constraints.phrases import has_sign_off, opens_with_courtesy
 from pairsmith.constraints.protected import is_plain_prose
-from pairsmith.constraints.scripts import HAN, cached, characters, tokens
+from pairsmith.constraints.scripts import HAN, QUOTATION, cached, characters, tokens
 from pairsmith.constraints.shapes import Bounded
 from pairsmith.constraints.tasks import OF_ANY_LENGTH, PROSE, WITH_REMARKS, WRITING, Request, Task
 from pairsmith.constraints.text import lines, paragraphs, sentences, word_counts
@@ -34,8 +34,9 @@ def _full_stops(text: str) -> int:
 @cached
 def _doubtful_stops(text: str) -> int:
     """Those that may follow an abbreviation which no list has."""
-    pattern = pack_for(text).responses["maybe_no_stop"]
-    return 0 if text.islower() else len(pattern.findall(_ABBREVIATION.sub("x", text)))
+    pack = pack_for(text)
+    unknown = _ABBREVIATION.sub("x", text) if pack.code == "en" else text
+    return 0 if text.islower() else len(pack.responses["maybe_no_stop"].findall(unknown))
 
 
 class Words(Bounded):
@@ -109,7 +110,7 @@ class ChineseSentences(Sentences):
         return len(sentences(text))
 
     def other_counts(self, text: str) -> Iterable[int]:
-        return (max(1, len(re.findall("[。！？!?]+", text))),)
+        return (max(1, len(re.findall("[。！？!?]+", part))) for part in (text, re.sub(QUOTATION, "", text)))
 
 
 class UnspacedSentences(ChineseSentences):
@@ -250,8 +251,8 @@ class SentenceLength(Kind):
     def is_clear(self, text: str) -> bool:
         strict = all(len(re.findall(r"\w+", sentence)) <= self.most for sentence in sentences(text))
         lenient = all(word_counts(sentence)[2] <= self.most for sentence in sentences(text))
-        may_be_split_too_finely = self.check(text) and _doubtful_stops(text)
-        return "```" not in text and strict == lenient == self.check(text) and not may_be_split_too_finely
+        may_be_split_otherwise = _doubtful_stops(text) if self.check(text) else "…" in text or "..." in text
+        return "```" not in text and strict == lenient == self.check(text) and not may_be_split_otherwise
 
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:

@@ -42,7 +42,7 @@ def problems_of(pack: Pack, examples: Mapping[str, "Kind | None"]) -> Iterator[s
 
 
 def _of_patterns(pack: Pack) -> Iterator[str]:
-    for table in ("responses", "tasks", "refusals", "demands", "cues"):
+    for table in ("responses", "tasks", "refusals", "rules", "demands", "cues"):
         patterns = getattr(pack, table)
         known = {*getattr(ENGLISH, table).names, *(_NOT_IN_ENGLISH.split() if table == "responses" else ())}
         for name in patterns.names:

@@ -59,6 +59,7 @@ class PackFile(_Section):
     terms: Table = {}
     responses: Table = {}
     demands: Table = {}
+    rules: Table = {}
     tasks: Table = {}
     cues: Table = {}
     refusals: Table = {}
@@ -103,7 +104,7 @@ class Pack:
         terms = file.responses | file.terms
         self.responses, self.demands = Patterns(file.responses, terms), Patterns(file.demands, terms)
         self.tasks, self.cues = Patterns(file.tasks, terms), Patterns(file.cues, terms)
-        self.refusals = Patterns(file.refusals, terms)
+        self.rules, self.refusals = Patterns(file.rules, terms), Patterns(file.refusals, terms)
 
     @classmethod
     def read(cls, path: Path) -> "Pack":
