@@ -21,7 +21,11 @@ _SETTLES = {
     "sign-off": ("end", "sign-off"),
     "layout": (*_FORMATTING, "numbers"),
     "emphasis": _FORMATTING,
-    "length": ("length", "explanation"),
+    "length": ("length", "explanation", "start", "end"),  # A stock phrase would use up the room.
+    "bare": ("start", "end", "title", "explanation", "brackets"),
+    "manner": ("preamble", "start", "end", "address", "tone", "apology"),
+    "readers": ("length", "start", "end", "address", "script"),
+    "marks": ("marks", "commas"),
     "reasons": ("length", "explanation"),
     "voice": ("person", "start", "end"),
     "links": ("links",),

@@ -33,6 +33,8 @@ _WORDS_IN = {
     "headings": 50,
 }  # fmt: skip
 _UNDECLARED = ("en", "zh")  # The `languages` of a user's kind that names none.
+_ANSWERED_BRIEFLY = (Task.LABEL, Task.FACT)
+_LOOSEST = 60  # Words. Nobody puts a much higher cap than this on a brief answer.
 _MAX_EDITED = 16_000  # Characters. An edit has to parse the text.
 _NO_CAP_ON_LENGTH = ("bullets", "numbered items", "headings")  # There can be any amount of text around these.
 
@@ -238,10 +240,12 @@ class Kind(BaseModel):
 
     def fits(self, request: Request) -> bool:
         """Whether these arguments leave room for the task, and ask no more of it than it can give."""
+        loosest = max(_LOOSEST, 1.2 * request.lowest_cap)
         for quantity, (fewest, most) in self.limits().items():
             if each := _WORDS_IN.get(quantity):
                 too_tight = quantity not in _NO_CAP_ON_LENGTH and (most + 1) * each < request.lowest_cap
-                if too_tight or fewest * each > request.highest_floor:
+                too_loose = request.task in _ANSWERED_BRIEFLY and loosest < most * each < math.inf
+                if too_tight or too_loose or fewest * each > request.highest_floor:
                     return False
         return True
 

@@ -71,9 +71,11 @@ def size_in_words(text: str) -> int:
     return len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 2)
 
 
+@cached
 def characters(text: str) -> int:
     """As a reader counts them: a letter with its accents and vowel signs is one."""
-    return len(text) if text.isascii() else len(regex.findall(r"\X", text))
+    may_join = not text.isascii() and regex.search(r"\P{Grapheme_Cluster_Break=Other}", text)
+    return len(regex.findall(r"\X", text)) if may_join else len(text)
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pydantic import AliasChoices, Field, ValidationError, field_validator
 
+from pairsmith.constraints.scripts import canonical
 from pairsmith.errors import UsageError
 from pairsmith.evals.case import Case, Layout, Turns
 from pairsmith.evals.tables import excerpt
@@ -31,7 +32,7 @@ class Given(Layout):
 
 
 def _key(*texts: str) -> str:
-    return digest([text.split() for text in texts])
+    return digest([canonical(text).split() for text in texts])
 
 
 def _whole(turns: Sequence[Message]) -> str:

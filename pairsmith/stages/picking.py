@@ -42,7 +42,8 @@ def _pool(
 class Picker:
     """`responses` are any that the prompt already has, the best first.
 
-    With the same `seed`, two rows make the same draws.
+    With the same `seed`, two rows make the same draws. A `last_resort` picker has every kind in play, however rare, and
+    heeds only what a system prompt plainly demands.
     """
 
     def __init__(
@@ -53,9 +54,11 @@ class Picker:
         *,
         responses: Sequence[str] = (),
         seed: int | None = None,
+        last_resort: bool = False,
     ) -> None:
         settings = context.settings.kinds
         self.language, self._split, self._are_named = language_of_prompt(prompt), split, bool(settings.only)
+        self._takes_any = self._are_named or last_resort
         self.has_pack = pack_of(self.language) is not None
         self._seed = context.rng.getrandbits(63) if seed is None else seed
         self.prompt = prompt[-1].content
@@ -67,7 +70,7 @@ class Picker:
         self.request = _request(prompt, responses)
         known = tuple(KINDS.listed())
         pool = _pool(tuple(settings.only), tuple(settings.hold_out), self.language, known, pack_of(self.language))
-        if not self._are_named and (settled := settled_by(system)):
+        if not self._takes_any and (settled := settled_by(system)):
             pool = [kind for kind in pool if settled.isdisjoint(kind.topics)]
         self._order = sorted(
             (kind for kind in pool if self._is_for_task(kind) and self._is_in_play(kind)), key=self._place
@@ -103,7 +106,7 @@ class Picker:
 
     def _is_in_play(self, kind: type[Kind]) -> bool:
         """A rare kind is in play for only a share of the rows, so that it is no fallback when no other suits."""
-        return self._are_named or kind.weight >= _RARE or 1 - self._chance(kind) < _SHARE_PER_WEIGHT * kind.weight
+        return self._takes_any or kind.weight >= _RARE or 1 - self._chance(kind) < _SHARE_PER_WEIGHT * kind.weight
 
     def _is_for_task(self, kind: type[Kind]) -> bool:
         """A kind that `kinds.only` names need not be usual for the task, as long as it does not go against it."""

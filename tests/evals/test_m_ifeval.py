@@ -1,5 +1,6 @@
 import json
 import sys
+from unicodedata import normalize
 
 import pytest
 
@@ -8,6 +9,7 @@ from pairsmith.errors import UsageError
 from pairsmith.evals.benchmarks.m_ifeval import IDS, make_instruction
 from tests.evals.helpers import values
 from tests.evals.m_ifeval_examples import EXAMPLES
+from tests.helpers import write_jsonl
 
 NEED_JANOME = [
     "ja:keywords:existence",
@@ -114,3 +116,12 @@ def test_verdicts_agree_with_the_stored_ones(run, public_data, language, model):
     ]
     ours = [passed for row in rows for passed in row["strict"]]
     assert sum(a == b for a, b in zip(ours, theirs, strict=True)) >= 0.97 * len(theirs)
+
+
+def test_a_response_finds_its_prompt_in_either_unicode_spelling(run, tmp_path):
+    prompt = "Décrivez l'été, sans virgule."
+    row = {"prompt": prompt, "instruction_id_list": ["fr:punctuation:no_comma"], "kwargs": [{}]}
+    given = {"prompt": normalize("NFD", prompt), "response": "Il fait chaud."}
+    data, responses = write_jsonl(tmp_path / "data.jsonl", [row]), write_jsonl(tmp_path / "given.jsonl", [given])
+    _, rows = run("ifeval", data=data, responses=responses)
+    assert rows[0]["strict"] == [True]

@@ -45,6 +45,12 @@ class SecondPerson(RequiresInPack):
     dimension, topics, names_words = "linguistic", ("person",), True
     feature, languages = "second_person", having("second_person")
 
+    @classmethod
+    def candidates(cls, hints: Hints) -> Iterator[Self]:
+        """Even where a response has a "you" unasked, nobody wants one in an answer that is not about them."""
+        if not hints.meets or not hints.prompt or cls.is_cued_by(hints.prompt[:200], hints.language):
+            yield cls()
+
 
 @cached
 def _own_voice(text: str) -> str:
@@ -90,6 +96,18 @@ class Address(Kind):
         return (cls(form=form) for form in hints.shuffled(("familiar", "formal")))
 
 
+@cached
+def _endings(text: str) -> list[tuple[str, bool]]:
+    """Each sentence's style, if it shows one, and whether it ends with a stop."""
+    patterns = pack_for(text).responses
+    polite, plain = (patterns.within(r"%s\W*\Z", f"{style}_ending") for style in ("polite", "plain"))
+    ends = (sentence[-20:] for sentence in sentences(_own_voice(text)))
+    return [
+        ("polite" if polite.search(end) else "plain" if plain.search(end) else "", end.endswith(tuple("。.！!？?")))
+        for end in ends
+    ]
+
+
 class SentenceEndings(Kind):
     """です・ます or だ・である. Headings and list items, which need no verb, do not count."""
 
@@ -101,11 +119,7 @@ class SentenceEndings(Kind):
 
     def _counts(self, text: str, *, with_unfinished: bool = False) -> tuple[int, int, int]:
         """Of the sentences in this style, in the other, and in neither."""
-        patterns = pack_for(text).responses
-        every = sentences(_own_voice(text))
-        ends = [each[-20:] for each in every if with_unfinished or each.endswith(tuple("。.！!？?"))]
-        polite, plain = (patterns.within(r"%s\W*\Z", f"{style}_ending") for style in ("polite", "plain"))
-        styles = ["polite" if polite.search(end) else "plain" if plain.search(end) else "" for end in ends]
+        styles = [style for style, is_finished in _endings(text) if with_unfinished or is_finished]
         own, neither = styles.count(self.style), styles.count("")
         return own, len(styles) - own - neither, neither
 

@@ -1,8 +1,10 @@
 """Features that one user wants and another does not. MAPL needs such kinds, which can favour either response."""
 
-from typing import ClassVar
+from collections.abc import Iterator
+from typing import ClassVar, Self
 
-from pairsmith.constraints.kind import Kind, Span
+from pairsmith.constraints.kind import Hints, Kind, Span
+from pairsmith.constraints.kinds.address import SecondPerson
 from pairsmith.constraints.kinds.markup import NoLists, NoMarkdown
 from pairsmith.constraints.kinds.style import NoClosingOffer, NoPleasantries
 from pairsmith.constraints.shapes import WithOrWithout
@@ -28,12 +30,19 @@ class _BanOrItsOpposite(WithOrWithout):
         return super().limits() | (self.ban().limits() if self.choice == "without" else {})
 
     def fits(self, request: Request) -> bool:
-        """Nobody wants a label dressed up. Around code, a courtesy does no harm."""
-        is_around_code = request.task == Task.CODE and self.dimension == "tone"
-        return self.choice == "without" or request.task in EXPLAINING or is_around_code
+        """Nobody wants a label or code dressed up."""
+        return self.choice == "without" or request.task in EXPLAINING
 
     def clashes(self, other: Kind) -> bool:
         return self.ban().clashes(other) or (self.choice == "with" and isinstance(other, self.ban))
+
+
+class _Courtesy(_BanOrItsOpposite):
+    @classmethod
+    def candidates(cls, hints: Hints) -> Iterator[Self]:
+        """People ask for one in a system prompt, or where they want help with a matter of their own."""
+        is_personal = not hints.prompt or SecondPerson.is_cued_by(hints.prompt[:200], hints.language)
+        return (found for found in super().candidates(hints) if found.choice == "without" or is_personal)
 
 
 class ListOrProse(_BanOrItsOpposite):
@@ -47,11 +56,11 @@ class MarkdownOrPlain(_BanOrItsOpposite):
     dimension, topics = "output_format", ("layout", "emphasis")
 
 
-class Greeting(_BanOrItsOpposite):
+class Greeting(_Courtesy):
     id, ban, languages = "style:greeting", NoPleasantries, NoPleasantries.languages
     dimension, topics = "tone", ("preamble", "start")
 
 
-class ClosingOffer(_BanOrItsOpposite):
+class ClosingOffer(_Courtesy):
     id, ban, languages = "style:closing_offer", NoClosingOffer, NoClosingOffer.languages
     dimension, topics = "tone", ("sign-off", "end")

@@ -22,7 +22,13 @@ Word = Annotated[str, Field(min_length=1)]
 
 def _wanted(hints: Hints) -> list[str]:
     """Words to ask for: the prompt's subjects, then those of a response so short that they are what it is about."""
-    own = [word for text in hints.responses if len(text) < 300 for word in keywords(text, hints.pack)[:3]]
+    own = [
+        word
+        for text in hints.responses
+        if len(text) < 150
+        for word in keywords(text, hints.pack)[:3]
+        if not (word.istitle() and text.startswith(f"{word} "))  # More likely a verb than a name.
+    ]
     return list(dict.fromkeys(hints.shuffled(subjects_of(hints.prompt, hints.pack)[:4]) + own))
 
 
@@ -56,7 +62,7 @@ def _listed(words: Iterable[str]) -> str:
 
 class Keywords(Kind):
     id = "keywords:existence"
-    weight, tasks, spare_tasks = 0.04, PROSE, PROSE | {Task.FACT}
+    weight, tasks, spare_tasks = 0.04, PROSE, frozenset({Task.FACT, Task.READING})
     dimension, topics, ifeval = "inclusion", ("keywords",), True
     languages, names_words = WITH_A_PACK, True
     keywords: tuple[Word, ...] = Field(min_length=1)

@@ -236,7 +236,7 @@ class Lines(Bounded):
 
 class SentenceLength(Kind):
     id = "length:sentence_words"
-    weight, tasks, spare_tasks = 0.4, PROSE, WITH_REMARKS
+    weight, tasks, spare_tasks = 0.4, PROSE, WITH_REMARKS - {Task.LABEL}
     dimension, topics, languages = "grammar", ("sentence length",), COUNTED_IN_WORDS
     most: int
 

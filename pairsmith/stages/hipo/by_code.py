@@ -39,10 +39,11 @@ def add_constraints(row: Sided, context: Context) -> Sided:
         return row
     present = kinds_of(row.system_constraints)
 
-    rule, opposite = _opposites(picker, present)
-    agreeing, opposing = _like(rule, opposite, picker, present), _like(opposite, rule, picker, present)
-    if (unrelated := picker.pick([*present, rule, opposite, agreeing, opposing])) is None:
-        raise Reject("no constraint kind suits the prompt")
+    try:
+        rule, agreeing, opposing, unrelated = _drawn(picker, present)
+    except Reject:  # A long system prompt touches on nearly everything that people usually ask for.
+        picker = Picker(context, prompt, row.split, seed=seed, last_resort=True)
+        rule, agreeing, opposing, unrelated = _drawn(picker, present)
     asked = [unrelated, opposing if row.conflict and by_code else agreeing]
     picker.lot("order").shuffle(asked)
 
@@ -57,6 +58,15 @@ def add_constraints(row: Sided, context: Context) -> Sided:
         "rejected": "",
     }
     return row.model_copy(update=changes)
+
+
+def _drawn(picker: Picker, present: Sequence[Kind]) -> tuple[Kind, Kind, Kind, Kind]:
+    """The system's rule, and demands that agree with it, oppose it and have nothing to do with it."""
+    rule, opposite = _opposites(picker, present)
+    agreeing, opposing = _like(rule, opposite, picker, present), _like(opposite, rule, picker, present)
+    if (unrelated := picker.pick([*present, rule, opposite, agreeing, opposing])) is None:
+        raise Reject("no constraint kind suits the prompt")
+    return rule, agreeing, opposing, unrelated
 
 
 def _ruled_out(system: str, message: str) -> str | None:
