@@ -88,7 +88,8 @@ def test_the_docs_name_real_commands_flags_settings_and_files(page):
 
 
 def test_the_docs_own_recipe_and_kind_work(serve, tmp_path):
-    recipe, kind = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)[:2]
+    recipe, stage, kind = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8"), re.S)
+    assert stage in (ROOT / "examples/checked_pairs.py").read_text("utf-8")
     (tmp_path / "recipe.py").write_text(recipe)
     (tmp_path / "kinds.py").write_text(kind)
     server = serve(lambda body: {"level": 3} if "response_format" in body else f"Answer {body['seed'] % 2}")
@@ -155,4 +156,4 @@ def test_a_config_file_is_read_in_the_format_that_it_names(tmp_path, name, text)
 
 def test_every_kind_is_listed_with_an_example():
     lines = cli("kinds").stdout.splitlines()
-    assert len(lines) == 66 and all(line[56:].strip() for line in lines)
+    assert len(lines) == 76 and all(line[56:].strip() for line in lines)

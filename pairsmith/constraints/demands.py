@@ -21,7 +21,7 @@ _SETTLES = {
     "sign-off": ("end", "sign-off"),
     "layout": (*_FORMATTING, "numbers"),
     "emphasis": _FORMATTING,
-    "length": ("length", "explanation", "start", "end"),  # A stock phrase would use up the room.
+    "length": ("length", "explanation", "layout", "start", "end"),  # A list or a stock phrase would use up the room.
     "bare": ("start", "end", "title", "explanation", "brackets"),
     "manner": ("preamble", "start", "end", "address", "tone", "apology"),
     "readers": ("length", "start", "end", "address", "script"),
@@ -30,7 +30,7 @@ _SETTLES = {
     "voice": ("person", "start", "end"),
     "links": ("links",),
     "emoji": ("emoji",),
-    "medium": (*_FORMATTING, "length", "explanation", "start", "end", "emoji", "brackets"),
+    "medium": (*_FORMATTING, "length", "explanation", "start", "preamble", "end", "emoji", "brackets", "keywords"),
 }
 
 

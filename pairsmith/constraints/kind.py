@@ -48,6 +48,7 @@ class Hints:
     language: Language = "en"
     meets: Sequence[str] = ()
     breaks: Sequence[str] = ()
+    both_ways: bool = False  # Its opposite is wanted too, for a second prompt.
 
     @property
     def responses(self) -> tuple[str, ...]:

@@ -106,7 +106,7 @@ def _intra_sample(row: Pair, context: Context, condition: Literal["A", "B"]) -> 
     opposite side, so the instructions alone say nothing of the label. Elsewhere the two prompts are the same.
     """
     response, other = (row.chosen, row.rejected) if condition == "A" else (row.rejected, row.chosen)
-    picker, count = _start(row, context)
+    picker, count = _start(row, context, both_ways=True)
     better: list[Kind] = []
     worse: list[Kind] = []
     for kind in picker.free((), with_arguments=True, with_spare=True):
@@ -142,8 +142,8 @@ def _intra_sample(row: Pair, context: Context, condition: Literal["A", "B"]) -> 
     )
 
 
-def _start(row: Pair, context: Context) -> tuple[Picker, int]:
-    picker = Picker(context, row.prompt, row.split, responses=(row.chosen, row.rejected))
+def _start(row: Pair, context: Context, *, both_ways: bool = False) -> tuple[Picker, int]:
+    picker = Picker(context, row.prompt, row.split, responses=(row.chosen, row.rejected), both_ways=both_ways)
     most = context.settings.mapl.most_instructions
     # Little can be asked of a sum, a label, a translation or code.
     return picker, context.rng.randint(1, most if picker.request.task in PROSE else min(most, 2))

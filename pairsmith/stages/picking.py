@@ -55,10 +55,11 @@ class Picker:
         responses: Sequence[str] = (),
         seed: int | None = None,
         last_resort: bool = False,
+        both_ways: bool = False,
     ) -> None:
         settings = context.settings.kinds
         self.language, self._split, self._are_named = language_of_prompt(prompt), split, bool(settings.only)
-        self._takes_any = self._are_named or last_resort
+        self._takes_any, self._both_ways = self._are_named or last_resort, both_ways
         self.has_pack = pack_of(self.language) is not None
         self._seed = context.rng.getrandbits(63) if seed is None else seed
         self.prompt = prompt[-1].content
@@ -141,7 +142,7 @@ class Picker:
             return
         prompt = "" if for_system else self.prompt
         language = self.language if kind.is_built_in() or kind.is_for(self.language) else "en"
-        hints = Hints(self.lot(kind.id, len(meets), len(breaks)), prompt, language, meets, breaks)
+        hints = Hints(self.lot(kind.id, len(meets), len(breaks)), prompt, language, meets, breaks, self._both_ways)
         for option in _derivations(kind, hints):
             # The system prompt may mention a word in order to forbid it.
             is_in_system = self._system and any(phrase.lower() in self._system for phrase in option.literals())

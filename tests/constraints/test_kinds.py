@@ -12,7 +12,7 @@ from pairsmith.prompts.taxonomy import DIMENSIONS
 
 BUILT_IN = [kind for kind in select_kinds() if kind.__module__.startswith("pairsmith.")]
 PROMPTS = {
-    "en": "Is the harbour, by the market, where we write code to determine it?",
+    "en": "Is the harbour, by the market, where we write code to determine it, as I should?",
     "zh": "请介绍港口和市场的历史。",
     "es": "¿Por qué el puerto y el mercado abren tan temprano?",
     "fr": "Pourquoi le port et le marché ouvrent-ils si tôt ?",

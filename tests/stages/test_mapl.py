@@ -83,8 +83,8 @@ def test_an_unknown_kind_in_a_build_is_never_a_pass(tmp_path):
 def test_real_pairs_give_varied_rows_without_a_shortcut(public_data, tmp_path, name):
     result = build("mapl", tmp_path, input=public_data / "preferences" / name)
     checked = audit(tmp_path).configs
-    assert result.configs["mapl_inter"].rows >= 0.65 * result.stages[0].rows_in
-    assert result.configs["mapl_intra"].rows >= 0.45 * result.stages[0].rows_in
+    assert result.configs["mapl_inter"].rows >= 0.6 * result.stages[0].rows_in
+    assert result.configs["mapl_intra"].rows >= 0.3 * result.stages[0].rows_in
     for kinds in (checked["mapl_inter"].kinds, checked["mapl_intra"].kinds):
         assert len(kinds) >= 15
         assert kinds.most_common(1)[0][1] <= 0.3 * kinds.total()

@@ -40,9 +40,12 @@ class _BanOrItsOpposite(WithOrWithout):
 class _Courtesy(_BanOrItsOpposite):
     @classmethod
     def candidates(cls, hints: Hints) -> Iterator[Self]:
-        """People ask for one in a system prompt, or where they want help with a matter of their own."""
-        is_personal = not hints.prompt or SecondPerson.is_cued_by(hints.prompt[:200], hints.language)
-        return (found for found in super().candidates(hints) if found.choice == "without" or is_personal)
+        """People ask for one in a system prompt, or where they want help with a matter of their own.
+
+        Elsewhere it serves only as the other side of a request to leave it out.
+        """
+        may_ask = hints.both_ways or not hints.prompt or SecondPerson.is_cued_by(hints.prompt[:200], hints.language)
+        return (found for found in super().candidates(hints) if found.choice == "without" or may_ask)
 
 
 class ListOrProse(_BanOrItsOpposite):

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pairsmith.constraints.kind import SOME, Hints, Kind, Span
 from pairsmith.constraints.languages import COUNTED_IN_CHARACTERS, COUNTED_IN_WORDS, WITH_A_PACK, language_of
-from pairsmith.constraints.scripts import cached, is_spaced, straight
+from pairsmith.constraints.scripts import cached, is_spaced, straight, tokens
 from pairsmith.constraints.shapes import Bounded, Forbids, Relation
 from pairsmith.constraints.subjects import keywords, subjects_of
 from pairsmith.constraints.tasks import EXPLAINING, PROSE, WITH_REMARKS, WRITING, Task
@@ -22,14 +22,18 @@ Word = Annotated[str, Field(min_length=1)]
 
 def _wanted(hints: Hints) -> list[str]:
     """Words to ask for: the prompt's subjects, then those of a response so short that they are what it is about."""
-    own = [
-        word
-        for text in hints.responses
-        if len(text) < 150
-        for word in keywords(text, hints.pack)[:3]
-        if not (word.istitle() and text.startswith(f"{word} "))  # More likely a verb than a name.
-    ]
+    own = [word for text in hints.responses if len(text) < 300 for word in _what_it_is_about(text, hints)]
     return list(dict.fromkeys(hints.shuffled(subjects_of(hints.prompt, hints.pack)[:4]) + own))
+
+
+def _what_it_is_about(text: str, hints: Hints) -> list[str]:
+    """Its nouns and the words that it repeats; or, if it has only a few words, any."""
+    nouns, is_brief = subjects_of(text, hints.pack), len(tokens(text)) <= 6
+    return [
+        word
+        for word in keywords(text, hints.pack)[:3]
+        if is_brief or word in nouns or occurrences(word, text, whole=True) > 1
+    ]
 
 
 def _groups(words: list[str], hints: Hints) -> Iterator[tuple[str, ...]]:
@@ -62,7 +66,7 @@ def _listed(words: Iterable[str]) -> str:
 
 class Keywords(Kind):
     id = "keywords:existence"
-    weight, tasks, spare_tasks = 0.04, PROSE, frozenset({Task.FACT, Task.READING})
+    weight, tasks, spare_tasks = 0.04, PROSE, PROSE | {Task.FACT}
     dimension, topics, ifeval = "inclusion", ("keywords",), True
     languages, names_words = WITH_A_PACK, True
     keywords: tuple[Word, ...] = Field(min_length=1)

@@ -15,7 +15,7 @@ from torch import Tensor
 from pairsmith.constraints import load_kinds
 from pairsmith.constraints.catalog import run_user_file
 from pairsmith.constraints.compose import kinds_of
-from pairsmith.constraints.substance import NonAnswer
+from pairsmith.constraints.substance import BEYOND_DOUBT, NonAnswer
 from pairsmith.errors import Reject, UsageError
 from pairsmith.llm import run_sync
 from pairsmith.schemas.configs import HipoRow
@@ -84,7 +84,8 @@ class HIPOTrainer(OnlineTrainer):
         faults = [hollow(*rollout) for rollout in rollouts]
         if self._judge:
             scores = self._judge.map(lambda judge, prompts, rollout: judge_scores(judge, prompts, *rollout), rollouts)
-        elif self._function:
+        elif self._function:  # The user's function decides on all but what is no answer beyond doubt.
+            faults = [fault if fault in BEYOND_DOUBT else None for fault in faults]
             scores = run_sync(_function_scores(self._function, rows, responses, faults))
         else:
             scores = [code_scores(*rollout) for rollout in rollouts]
