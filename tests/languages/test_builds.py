@@ -34,11 +34,8 @@ def chat(system, user):
 
 @pytest.mark.parametrize("code", ["en", "zh", "es", "fr", "de", "ja"])
 def test_every_line_is_in_the_prompts_language(tmp_path, code):
-    seeds = [json.loads(line) for line in (DATA / f"seeds_{code}.jsonl").read_text("utf-8").splitlines()]
-    in_another = ("hola, no entiendo", "Hi! What should")
-    seeds = [seed for seed in seeds if not said(seed["messages"]).startswith(in_another)]
-    made, manifest = drawn(tmp_path / "out", seeds, per_seed=10)
-    assert len(made) >= 180 and manifest.notes == []
+    made, manifest = drawn(tmp_path / "out", DATA / f"seeds_{code}.jsonl", per_seed=10)
+    assert len(made) == 200 and manifest.notes == []
     assert [text for kind, text in kinds_in(made) if text not in kind.descriptions(code)] == []
 
 
@@ -55,6 +52,12 @@ def test_every_line_is_in_the_prompts_language(tmp_path, code):
             "¿Por qué se gastan tan rápido mis datos?",
             {"length", "end", "sign-off"},
         ),
+        (
+            'Open each message with "Good day". Everything that you write is read aloud by a speaker.',
+            "Why is my parcel late?",
+            {"start", "preamble", "layout", "emphasis", "title", "emoji"},
+        ),
+        ("不要使用任何Markdown格式，每次先向顾客问好。", "为什么我的快递还没到？", {"layout", "emphasis", "preamble"}),
         (
             "Vouvoyez le client et n'utilisez jamais d'émojis ni de listes à puces.",
             "Pourquoi ma commande est-elle en retard ?",

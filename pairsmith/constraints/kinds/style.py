@@ -26,7 +26,7 @@ def _is_quoted(match: Match | None) -> bool:
     return match is not None and len(re.findall('["“”„«»「」]', match.string[: match.start()])) % 2 == 1
 
 
-class _Habit(ForbidsInPack):
+class _Habit(Forbids):
     prohibits = False
 
     def is_clear(self, text: str) -> bool:
@@ -64,7 +64,7 @@ class NoClosingOffer(_Habit):
     id = "style:no_closing_offer"
     weight, tasks = 0.5, _NOT_IN_CHARACTER
     dimension, topics = "tone", ("sign-off",)
-    feature, languages = "offer", having("offer")
+    languages = having("offer")
 
     def found(self, text: str) -> Match | None:
         return offer_in(text)
@@ -83,25 +83,25 @@ class NoClosingOffer(_Habit):
         return "end" in other.topics
 
 
-class NoApology(_Habit):
+class NoApology(_Habit, ForbidsInPack):
     id = "style:no_apology"
     weight, tasks = 0.12, _NOT_IN_CHARACTER
     dimension, topics = "tone", ("apology",)
     feature, languages = "apology", having("apology")
 
 
-class NoSelfDescription(_Habit):
+class NoSelfDescription(_Habit, ForbidsInPack):
     id = "style:no_ai_disclaimer"
     weight, tasks = 0.2, ANY_TASK
     dimension, topics = "exclusion", ("self",)
     feature, languages = "self_description", having("self_description")
 
 
-class NoContractions(Forbids):
+class NoContractions(_Habit):
     id = "style:no_contractions"
     weight, tasks, spare_tasks = 0.3, PROSE, WITH_REMARKS
     dimension, topics, languages = "grammar", ("tone",), ("en",)
-    prohibits, names_words = False, True
+    names_words = True
     pattern = re.compile(
         r"(?i)\b(?:[a-z]{2,6}n['’]t|(?:i|you|we|they|he|she|it|that|there|here|what|who|let)['’](?:s|m|re|ve|ll|d))\b"
     )
@@ -111,12 +111,6 @@ class NoContractions(Forbids):
 
     def found(self, text: str) -> Match | None:
         return super().found(outside_code(text))
-
-    def is_clear(self, text: str) -> bool:
-        return not _is_quoted(self.found(text)) and super().is_clear(text)
-
-    def clashes(self, other: Kind) -> bool:
-        return any(map(self.found, other.literals()))
 
 
 class NoEmoji(Forbids):
