@@ -38,7 +38,7 @@ function verdicts(row, prompt, response, changed) {
   const lines = found.sort((a, b) => place(a) - place(b) || 0).map(verdict => make("div", "",
     make("b", verdict.passed ? "pass" : "fail", verdict.passed ? "✓ " : "✗ "),
     changed.includes(verdict.constraint) ? make("mark", "", verdict.constraint) : verdict.constraint,
-    make("small", "", ` ${verdict.by}${verdict.score === null ? "" : `, ${verdict.score}/10`} ${verdict.reason}`)));
+    make("small", "", ` ${verdict.by}${verdict.score === null ? "" : `, ${verdict.score}/10`}${verdict.reason && ": "}${verdict.reason}`)));
   if (!found.length) return make("div", "cell quiet", "Given, not checked");
   return make("div", `cell ${found.every(verdict => verdict.passed) ? "passes" : "fails"}`, ...lines);
 }
