@@ -40,16 +40,15 @@ class Preset:
     mapl: dict[str, Any] = field(default_factory=dict)  # Settings of its build.
 
 
-KINDS = [
-    *("startend:start_phrase", "startend:end_checker", "startend:quotation"),
-    *("detectable_format:title", "change_case:english_lowercase", "format:bold"),
-]
+# Those that code can safely edit a one-sentence answer to meet. So small a teacher meets hardly any by itself.
+KINDS = ["startend:start_phrase", "startend:end_checker", "startend:quotation", "change_case:english_lowercase"]
 PRESETS = {
     "cpu": Preset(
         model=SMALL,
         seeds={"test": 160, "dev": 72, "train": 140},
         build={
             **{"kinds.only": KINDS, "trace.constraint_counts": {1: 1}, "model.max_tokens": 32, "attempts": 2},
+            "trace.revise": False,
             "clean.duplicates": "exact",  # The seeds share three questions.
         },
         max_tokens=48,
@@ -60,7 +59,7 @@ PRESETS = {
             "iopo": {"learning_rate": 5e-5, "nll_weight": 1.0, "per_device_train_batch_size": 4},
             "mapl": {"learning_rate": 2e-5, "per_device_train_batch_size": 4, "max_steps": 16},
         },
-        mapl={"clean.duplicates": "exact", "mapl.most_instructions": 1},
+        mapl={"clean.duplicates": "exact", "mapl.most_instructions": 1, "kinds.only": "*"},
     ),
     # The IOPO paper's settings, with LoRA as in its authors' config, for one GPU. MAPL takes DPO's.
     "paper": Preset(

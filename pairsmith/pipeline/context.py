@@ -114,7 +114,7 @@ class Context:
 
         The small default model cannot follow a request to revise, so it is only sampled again.
         """
-        can_revise = bool(sampler or self.settings.model.spec)
+        can_revise = self.settings.trace.revise and bool(sampler or self.settings.model.spec)
         return Sampling(
             sampler or self.model, self.verifier, self.settings.attempts, can_revise, self.settings.trace.edit
         )

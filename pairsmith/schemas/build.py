@@ -39,6 +39,7 @@ class TraceSettings(Record):
         {}, description="Weights of the number of constraints. Default: mean 4.4, or 2.1 in code mode."
     )
     worse: bool = Field(True, description="Whether to ask for worse responses, for plain DPO pairs.")
+    revise: bool = Field(True, description="Whether a named teacher is shown a failed response, to revise it.")
     edit: bool = Field(True, description="Whether code may edit a response to meet a constraint.")
 
 

@@ -30,6 +30,12 @@ def test_code_edits_only_when_the_teacher_has_failed_to_revise(serve, tmp_path):
     assert (said(row["chosen"]), row["origins"][0]["how"], len(server.requests)) == ("It has webbed feet.", "edited", 3)
 
 
+def test_a_teacher_too_weak_to_revise_need_not_be_asked_to(serve, tmp_path):
+    server = serve(lambda body: "Sure! It has webbed feet.")
+    row = trace(tmp_path, server, "style:no_pleasantries", **{"trace.revise": False})
+    assert (said(row["chosen"]), len(server.requests)) == ("It has webbed feet.", 1)
+
+
 def test_a_revision_that_speaks_of_itself_is_not_kept(serve, tmp_path):
     server = serve(
         lambda body: "My revised answer: it swims." if "<draft>" in last_turn(body) else "It swims, and dives."
