@@ -8,7 +8,7 @@ import regex
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
 from pairsmith.constraints.languages import having, pack_for
-from pairsmith.constraints.scripts import QUOTATION, Match, cached, canonical, straight
+from pairsmith.constraints.scripts import QUOTATION, Match, cached, canonical, first_match, straight
 from pairsmith.constraints.shapes import ForbidsInPack, RequiresInPack
 from pairsmith.constraints.tasks import EXPLAINING, WITH_REMARKS, Task
 from pairsmith.constraints.text import COMMON, excerpt, outside_code, sentences
@@ -24,6 +24,9 @@ class NoFirstPerson(ForbidsInPack):
     feature, languages = "first_person", having("first_person")
 
     def found(self, text: str) -> Match | None:
+        first = super().found(text)
+        if not first or first[0] != "I":
+            return first
         matches = pack_for(text).responses[self.feature].finditer(straight(canonical(text)))
         return next((match for match in matches if not _is_numeral(match)), None)
 
@@ -69,8 +72,8 @@ class Address(Kind):
     def _other(self) -> str:
         return "formal" if self.form == "familiar" else "familiar"
 
-    def _sign(self, pattern: str, text: str) -> regex.Match[str] | None:
-        return pack_for(text).responses[pattern].search(_own_voice(text))
+    def _sign(self, pattern: str, text: str) -> Match | None:
+        return first_match(pack_for(text).responses[pattern], _own_voice(text))
 
     def check(self, text: str) -> bool:
         return bool(self._sign(self.form, text)) and not self._sign(self._other(), text)
