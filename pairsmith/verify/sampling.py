@@ -21,7 +21,8 @@ Screen = Callable[[str], Reject | None]
 
 BEFORE_ITS_EDIT = "the chosen response before its edit"
 _SPEAKS_OF_REVISING = re.compile(
-    r"(?i)\b(?:revised|rewritten|corrected|updated|new|previous|earlier|last|original|my|your) (?:draft|version|attempt)\b|</?draft>"
+    r"(?i)\b(?:revised|rewritten|corrected|updated|new|previous|earlier|last|original|my)"
+    r" (?:draft|version|attempt)\b|</?draft>"
     r"|\b(?:revised|rewritten|corrected) (?:answer|response|reply)\b|修改后|草稿"
 )
 

@@ -9,7 +9,7 @@ import pytest
 from pairsmith import UsageError, audit, build
 from pairsmith.constraints import KINDS, make_kind
 from pairsmith.constraints.languages import ANY_SCRIPT
-from tests.helpers import ROOT, at, rejected, rows, said, write_jsonl
+from tests.helpers import ROOT, at, rejected, rows, write_jsonl
 from tests.server import last_turn, schema_title
 from tests.teacher import teacher
 
