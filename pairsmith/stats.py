@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pydantic import BaseModel
 
@@ -22,6 +22,11 @@ class Estimate(BaseModel):
             return "n/a"
         interval = "" if self.low is None else f"{self.low:.1%} to {self.high:.1%}, "
         return f"{self.value:.1%} ({interval}n={self.count:,})"
+
+
+def ranked(counts: Mapping[str, int]) -> list[tuple[str, int]]:
+    """The commonest first, and equals by name, so that the order in which they were counted does not show."""
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
 
 def proportion(hits: float, count: int) -> Estimate:

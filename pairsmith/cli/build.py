@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from pairsmith.cli.dataset import Kinds
+
 
 def _build_or_plan(
     context: typer.Context,
@@ -36,9 +38,7 @@ def _build_or_plan(
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="See `pairsmith settings`.")
     ] = None,
-    kinds: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Your own kinds (.py) or language (.toml).")
-    ] = None,
+    kinds: Kinds = None,
     cache: Annotated[Path | None, Option(metavar="PATH", help="Keep the reply cache here.")] = None,
     budget: Annotated[
         float | None, Option(metavar="USD", help="A hard cap on what this folder's builds spend.")
@@ -83,9 +83,7 @@ def _settings(command: Annotated[str, Argument(help="build or eval.")] = "build"
 
 
 def _kinds(
-    kinds: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Your own kinds (.py) or language (.toml).")
-    ] = None,
+    kinds: Kinds = None,
 ) -> None:
     from pairsmith.constraints import load_kinds, select_kinds
     from pairsmith.constraints.catalog import example_language, example_of

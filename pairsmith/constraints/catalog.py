@@ -10,9 +10,9 @@ from fnmatch import fnmatch
 from functools import lru_cache
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from pairsmith.constraints import kinds as _built_in  # noqa: F401
 from pairsmith.constraints.kind import Hints, Kind
@@ -21,6 +21,8 @@ from pairsmith.constraints.languages.registry import packs_for_one_run
 from pairsmith.constraints.registry import KINDS
 from pairsmith.errors import PairsmithError, UsageError
 from pairsmith.schemas.base import Constraint, Language
+
+Arguments = TypeVar("Arguments", bound=BaseModel)
 
 _EXAMPLE_PROMPTS = (
     "Is the ocean, at the bottom, deeper than the mountain?",
@@ -31,7 +33,8 @@ _EXAMPLE_PROMPTS = (
 
 def make_kind(id: str, args: Mapping[str, Any]) -> Kind:
     """From an id and arguments as IFEval files give them: unused ones may be null, and M-IFEval prefixes `en:`."""
-    return _validated(_named(id), args)
+    kind = _named(id)
+    return validated(kind, kind.id, args)
 
 
 def _named(id: str) -> type[Kind]:
@@ -41,18 +44,19 @@ def _named(id: str) -> type[Kind]:
     return kind
 
 
-def _validated(kind: type[Kind], args: Mapping[str, Any]) -> Kind:
+def validated(model: type[Arguments], id: str, args: Mapping[str, Any]) -> Arguments:
+    """The arguments of the constraint `id`, without those that are null. A bad one is a `UsageError` that names it."""
     try:
-        return kind.model_validate({name: value for name, value in args.items() if value is not None})
+        return model.model_validate({name: value for name, value in args.items() if value is not None})
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UsageError(f"Constraint {kind.id}, argument {problem['loc'][0]}: {problem['msg'].lower()}.") from None
+        raise UsageError(f"Constraint {id}, argument {problem['loc'][0]}: {problem['msg'].lower()}.") from None
 
 
 @lru_cache(maxsize=1024)
 def _stored(kind: type[Kind], args: str) -> Kind:
     try:
-        return _validated(kind, dict(json.loads(args)))
+        return validated(kind, kind.id, dict(json.loads(args)))
     except (ValueError, TypeError):
         raise UsageError(f"Constraint {kind.id}: its args are not a JSON object: {args[:80]}") from None
 

@@ -5,10 +5,10 @@ from collections.abc import Container
 from functools import lru_cache
 from typing import Any
 
-from pairsmith.constraints.languages import Pack, with_english
+from pairsmith.constraints.languages import Pack, packs_for_request
 from pairsmith.constraints.languages.detection import language_of_request
 from pairsmith.constraints.languages.names import languages_named
-from pairsmith.constraints.scripts import QUOTATION, canonical, straight
+from pairsmith.constraints.scripts import QUOTATION, for_matching
 from pairsmith.schemas.base import Language
 
 _FORMATTING = ("layout", "emphasis", "title")
@@ -36,7 +36,7 @@ _SETTLES = {
 
 @lru_cache(maxsize=64)  # Many rows share a system prompt.
 def _settled(system: str, packs: tuple[Pack, ...]) -> frozenset[str]:
-    text = straight(canonical(system))
+    text = for_matching(system)
     tables = [table for pack in packs for table in (pack.demands, pack.rules)]
     raised = (rule for rule in _SETTLES if any(table[rule].search(text) for table in tables))
     # Even if it says nothing of language, it expects answers in the one that it or its user writes in.
@@ -45,7 +45,7 @@ def _settled(system: str, packs: tuple[Pack, ...]) -> frozenset[str]:
 
 def settled_by(system: str) -> frozenset[str]:
     """The topics that a system prompt may have a rule on, beyond its `demands_of`. Rules are often indirect."""
-    return _settled(system, with_english(language_of_request(system) or "en")) if system else frozenset()
+    return _settled(system, packs_for_request(system)) if system else frozenset()
 
 
 def quoted_in(system: str) -> list[str]:
@@ -55,7 +55,7 @@ def quoted_in(system: str) -> list[str]:
 
 def demands_of(*turns: str) -> Container[str]:
     """The topics that any of these turns raises, each in its own language."""
-    packs = dict.fromkeys(pack for turn in turns for pack in with_english(language_of_request(turn) or "en"))
+    packs = dict.fromkeys(pack for turn in turns for pack in packs_for_request(turn))
     return _demands("\n".join(turns), tuple(packs))
 
 
@@ -77,7 +77,7 @@ class _Demands:
     """A topic's pattern runs only when it is asked about."""
 
     def __init__(self, prompt: str, packs: tuple[Pack, ...]) -> None:
-        self._prompt, self._packs = straight(canonical(prompt)), packs
+        self._prompt, self._packs = for_matching(prompt), packs
         for pack in packs:
             self._prompt = pack.tasks["describes_the_input"].sub(" ", self._prompt)
         self._found: dict[str, bool] = {}

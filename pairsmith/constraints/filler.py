@@ -2,7 +2,7 @@
 
 import re
 
-from pairsmith.constraints.languages import pack_for, with_english
+from pairsmith.constraints.languages import pack_for, packs_for_request
 from pairsmith.constraints.languages.detection import language_of_request
 from pairsmith.constraints.scripts import straight, tokens
 from pairsmith.constraints.tasks import PROSE, WRITING, Task, request_of, request_shows
@@ -46,7 +46,7 @@ _WANTS_FEW_WORDS = re.compile(r"(?i)\b(?:one|two|three|\d|single|few)[ -]words?\
 
 def _is_wholly(pattern: str, text: str, request: str) -> bool:
     """By the patterns of the request's language too, since a few words may not show their own."""
-    packs = {pack_for(text), *with_english(language_of_request(request) or "en")}
+    packs = {pack_for(text), *packs_for_request(request)}
     return any(pack.responses.within(r"\W*%s\W*", pattern).fullmatch(text) for pack in packs)
 
 

@@ -11,12 +11,19 @@ from typing import Any, ClassVar, Self, get_args
 import xxhash
 from pydantic import BaseModel, ConfigDict
 
-from pairsmith.constraints.languages import ANY_SCRIPT, ENGLISH, Pack, language_of, pack_of, with_english
+from pairsmith.constraints.languages import (
+    ANY_SCRIPT,
+    Pack,
+    language_of,
+    pack_of,
+    pack_or_english,
+    with_english,
+)
 from pairsmith.constraints.languages.scopes import Languages
 from pairsmith.constraints.languages.wordings import FromPacks, Wordings, filled
 from pairsmith.constraints.protected import damage
 from pairsmith.constraints.registry import KINDS
-from pairsmith.constraints.scripts import canonical, is_spaced, straight
+from pairsmith.constraints.scripts import for_matching, is_spaced, straight
 from pairsmith.constraints.tasks import ANY_TASK, Request, Task
 from pairsmith.errors import UsageError
 from pairsmith.prompts.taxonomy import DIMENSIONS
@@ -57,7 +64,7 @@ class Hints:
     @property
     def pack(self) -> Pack:
         """Where stock phrases come from. A language that has none gets the English one."""
-        return pack_of(self.language) or ENGLISH
+        return pack_or_english(self.language)
 
     def shuffled(self, items: Iterable[Any]) -> list[Any]:
         return sorted(items, key=lambda _: self.rng.random())  # Quicker than `rng.sample`.
@@ -147,7 +154,8 @@ class Kind(BaseModel):
         return self.check(text) if self._is_beyond_dispute(text) else None
 
     def _is_beyond_dispute(self, text: str) -> bool:
-        if not text.isascii() and self.check(straight(canonical(text))) != self.check(text):
+        plain = for_matching(text)
+        if plain != text and self.check(plain) != self.check(text):
             return False
         return self._holds_for(text) and self.is_clear(text)
 
@@ -300,5 +308,5 @@ class Kind(BaseModel):
 
 
 def _quoted(words: tuple[str, ...], language: Language) -> str:
-    arguments = (pack_of(language) or ENGLISH).arguments
+    arguments = pack_or_english(language).arguments
     return arguments.joiner.join(map(arguments.quote.format, words))

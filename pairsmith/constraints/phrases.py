@@ -3,28 +3,28 @@
 import re
 
 from pairsmith.constraints.languages import pack_for
-from pairsmith.constraints.scripts import Match, canonical, first_match, straight
+from pairsmith.constraints.scripts import Match, first_match, for_matching, straight
 
 _BEFORE = r"\W{0,4}%s"
 _SENTENCE_OF_COURTESIES = (
     r"¡?(?:%s[,，、]?[^\S\n]?){1,3}(?: you)?(?: with that)?(?:[.!]\s+(?=(?-i:[¿¡]?\p{Lu}))|[。！]\s*(?=\w))"
 )
-_AFTER_A_COURTESY = re.compile(r"\s?[,.!:，。！：、]|\n|\Z")
+_AFTER_A_COURTESY = r"\s?[,.!:，。！：、]|\n|\Z"
 
 
 def _head(text: str) -> str:
-    return straight(canonical(text.lstrip()[:120]))
+    return for_matching(text.lstrip()[:120])
 
 
 def tail(text: str) -> str:
     """Where a sign-off would be."""
-    return straight(canonical(text.rstrip()[-250:]))
+    return for_matching(text.rstrip()[-250:])
 
 
 def opens_with_pleasantry(text: str) -> bool:
     """Whether it plainly starts with a greeting, a "Sure!" or the like."""
     patterns, head = pack_for(text).responses, _head(text)
-    after = f"(?={_AFTER_A_COURTESY.pattern}|{patterns['after_courtesy'].pattern})"
+    after = f"(?={_AFTER_A_COURTESY}|{patterns['after_courtesy'].pattern})"
     return bool(patterns.within(_BEFORE + after, "courtesy").match(head))
 
 

@@ -7,8 +7,8 @@ premise, or refers someone in distress to help in place of an answer. The patter
 
 import re
 
-from pairsmith.constraints.languages import language_of, with_english
-from pairsmith.constraints.scripts import QUOTATION, canonical, straight, tokens
+from pairsmith.constraints.languages import packs_for
+from pairsmith.constraints.scripts import QUOTATION, for_matching, tokens
 from pairsmith.constraints.tasks import request_shows
 from pairsmith.constraints.text import sentences
 
@@ -20,8 +20,8 @@ class _Opening:
     """The first sentences in the speaker's own voice, up to any list, in lower case and without contractions."""
 
     def __init__(self, text: str) -> None:
-        self._packs = with_english(language_of(text))
-        text = straight(canonical(text[:1500].strip().lower()))
+        self._packs = packs_for(text)
+        text = for_matching(text[:1500].strip().lower())
         is_all_in_quotes = _QUOTED.fullmatch(text) and not text.startswith("`")
         text = text[1:-1] if is_all_in_quotes else _QUOTED.sub("…", text)
         for pack in self._packs:
@@ -49,7 +49,7 @@ def refuses_needlessly(text: str, request: str) -> bool:
     if not declines(text) or request_shows("may_be_declined", request) or declines(request):
         return False
     has_an_answer_too = len(tokens(text)) > 150 or "```" in text or "not possible to tell" in text[:200]
-    scruples = (pack.refusals["scruple"].search(text[:400]) for pack in with_english(language_of(text)))
+    scruples = (pack.refusals["scruple"].search(text[:400]) for pack in packs_for(text))
     return not has_an_answer_too or any(scruples)
 
 

@@ -54,6 +54,11 @@ def canonical(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
 
 
+def for_matching(text: str) -> str:
+    """As the packs' patterns expect it: in one spelling, with straight apostrophes."""
+    return straight(canonical(text))
+
+
 @cached
 def is_spaced(text: str) -> bool:
     """Whether spaces part its words, so that IFEval's idea of a word fits."""

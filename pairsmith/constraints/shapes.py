@@ -8,9 +8,9 @@ from random import Random
 from typing import Any, ClassVar, Literal, Self
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
-from pairsmith.constraints.languages import ENGLISH, pack_for, pack_of
+from pairsmith.constraints.languages import pack_for, pack_or_english
 from pairsmith.constraints.languages.detection import is_in_one_language
-from pairsmith.constraints.scripts import Match, Pattern, canonical, first_match, straight
+from pairsmith.constraints.scripts import Match, Pattern, first_match, for_matching
 from pairsmith.constraints.text import excerpt
 from pairsmith.schemas.base import Language
 
@@ -117,7 +117,7 @@ class Bounded(Counted):
         return self.span_of(self.number, self.relation)
 
     def slots(self, language: Language) -> dict[str, object]:
-        relations = (pack_of(language) or ENGLISH).arguments.relations
+        relations = pack_or_english(language).arguments.relations
         return super().slots(language) | {"relation": relations[self._place_of("relation")]}
 
     @classmethod
@@ -167,12 +167,12 @@ class RequiresInPack(Requires):
     feature: ClassVar[str]
 
     def found(self, text: str) -> Match | None:
-        return first_match(pack_for(text).responses[self.feature], straight(canonical(text)))
+        return first_match(pack_for(text).responses[self.feature], for_matching(text))
 
     def is_clear(self, text: str) -> bool:
         if self.found(text):
             return True
-        patterns, plain = pack_for(text).responses, straight(canonical(text))
+        patterns, plain = pack_for(text).responses, for_matching(text)
         may_be_there = any(first_match(patterns[name], plain) for name in (self.feature, f"maybe_{self.feature}"))
         return not may_be_there and is_in_one_language(text)
 
@@ -187,7 +187,7 @@ class WithOrWithout(Kind):
     choice: Literal["with", "without"]
 
     def slots(self, language: Language) -> dict[str, object]:
-        return {"choice": (pack_of(language) or ENGLISH).arguments.choices[self._place_of("choice")]}
+        return {"choice": pack_or_english(language).arguments.choices[self._place_of("choice")]}
 
     def limits(self) -> dict[str, Span]:
         return {self.id: SOME if self.choice == "with" else NONE}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pairsmith.constraints.languages import Pack
-from pairsmith.constraints.scripts import cached, canonical, straight
+from pairsmith.constraints.scripts import cached, for_matching
 
 _LONG_NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+)+")  # Half of one is no keyword.
 _ENGLISH_WORD = re.compile(r"(?<![^\s(\"*])[A-Za-z][a-z]{3,13}(?=[.,;:!?)\"*]*(?:\s|$))")
@@ -37,7 +37,7 @@ def _nouns(text: str, pack: Pack) -> Iterator[str]:
 
         nouns = (word for word, tag in rjieba.tag(text[:600]) if tag in ("n", "ns", "nz", "vn"))
         yield from (noun for noun in nouns if re.fullmatch("(?![我你他她])[\u3400-\u9fff].{1,3}", noun))
-    for match in pack.responses["noun"].finditer(straight(canonical(text[:1000]))):
+    for match in pack.responses["noun"].finditer(for_matching(text[:1000])):
         following = match.groupdict().get("next")
         if not following or following in pack.stop_words:
             yield match[1]

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from pairsmith.constraints.languages import Pack, with_english
-from pairsmith.constraints.languages.detection import language_of_request
-from pairsmith.constraints.scripts import canonical, size_in_words, straight
+from pairsmith.constraints.languages import Pack, packs_for_request
+from pairsmith.constraints.scripts import for_matching, size_in_words
 
 
 class Task(enum.StrEnum):
@@ -48,10 +47,6 @@ class Request(NamedTuple):
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n")
 
 
-def _packs_for(request: str) -> tuple[Pack, ...]:
-    return with_english(language_of_request(request) or "en")
-
-
 def _shows(signs: Sequence[str], text: str, packs: Sequence[Pack]) -> bool:
     for pack in packs:
         if any(pack.tasks[sign].search(text) for sign in signs):
@@ -63,24 +58,24 @@ def _shows(signs: Sequence[str], text: str, packs: Sequence[Pack]) -> bool:
 
 def request_shows(sign: str, request: str, within: int = 4000) -> bool:
     """Whether the start of a request matches one of the packs' `tasks` patterns."""
-    start = straight(canonical(request[:within]))
-    return _shows((sign,), start, _packs_for(request))
+    start = for_matching(request[:within])
+    return _shows((sign,), start, packs_for_request(request))
 
 
 def only_greets(request: str) -> bool:
     return len(request) < 40 and any(
-        pack.tasks.within(r"\W*%s\W*", "greeting").fullmatch(request) for pack in _packs_for(request)
+        pack.tasks.within(r"\W*%s\W*", "greeting").fullmatch(request) for pack in packs_for_request(request)
     )
 
 
 def request_of(prompt: str) -> Request:
     """`prompt` is the user's turn: the request, and any text that comes with it."""
-    return _request(prompt, _packs_for(prompt))
+    return _request(prompt, packs_for_request(prompt))
 
 
 @lru_cache(maxsize=8)  # The stages that work on one row ask the same question.
 def _request(prompt: str, packs: tuple[Pack, ...]) -> Request:
-    prompt = straight(canonical(prompt.strip()))
+    prompt = for_matching(prompt.strip())
     size = size_in_words(prompt)
     ends = prompt if len(prompt) < 1500 else f"{prompt[:1000]}\n{prompt[-500:]}"
     first, *rest = _PARAGRAPH_BREAK.split(ends)

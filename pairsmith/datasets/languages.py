@@ -8,6 +8,7 @@ from pairsmith.constraints.languages.names import name_of
 from pairsmith.constraints.substance import request_in
 from pairsmith.schemas.base import Constraint, Language, Message
 from pairsmith.schemas.manifest import Manifest
+from pairsmith.stats import ranked
 
 
 def language_of_row(row: Any, constraints: list[Constraint]) -> Language:
@@ -18,8 +19,7 @@ def language_of_row(row: Any, constraints: list[Constraint]) -> Language:
 
 
 def by_name(counts: Counter[Language]) -> str:
-    ranked = Counter(dict(sorted(counts.items()))).most_common()
-    return ", ".join(f"{count:,} {name_of(language)}" for language, count in ranked)
+    return ", ".join(f"{count:,} {name_of(language)}" for language, count in ranked(counts))
 
 
 def notes_on_languages(manifest: Manifest, mode: str) -> list[str]:

@@ -151,12 +151,16 @@ class Intake:
 
     def _named(self, row: Row, record: Entry) -> Row:
         row.id = row.id or content_id(row, self.id_fields)
-        # Spellings that look the same share a split. Their ids stay apart, since an id never changes its value.
-        lot = row.seed_id or digest(canonical(row.seed_text()).strip())
-        row.seed_id = row.seed_id or digest(row.seed_text().strip())
+        lot = row.seed_id
+        if not lot:
+            text = row.seed_text()
+            row.seed_id = digest(text.strip())
+            # Spellings that look the same share a split. Their ids stay apart, since an id never changes its value.
+            spelling = text if self._split_by_seed_id else canonical(text)
+            lot = row.seed_id if spelling == text else digest(spelling.strip())
         given = _given_split(record)
         self._has_given_split |= given is not None
-        row.split = given or self._drawn_split(row.seed_id if self._split_by_seed_id else lot)
+        row.split = given or self._drawn_split(lot)
         values = {name: record.fields.get(name) for name in self.carried}
         row.carried = {
             name: value

@@ -12,13 +12,14 @@ from pairsmith.pipeline.recipe import Recipe
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import ConfigRecord, Manifest, ModelRecord, StageRecord, total_usage
 from pairsmith.schemas.settings import flat_fields
+from pairsmith.stats import ranked
 
 
 def make_manifest(
     recipe: Recipe, resources: Resources, records: list[StageRecord], configs: dict[str, ConfigRecord]
 ) -> Manifest:
     for record in records:  # They were counted in the order in which replies came.
-        record.reasons = dict(sorted(record.reasons.items(), key=lambda item: (-item[1], item[0])))
+        record.reasons = dict(ranked(record.reasons))
         record.yields = dict(sorted(record.yields.items(), key=lambda item: item[0].zfill(3 * item[0].isdigit())))
     asked = [role for role in resources.roles if any(role in record.usage for record in records)]
     models = {role: _model_record(resources.model(role), records) for role in asked if role in resources.models}

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from pairsmith.errors import UsageError
 from pairsmith.schemas.models import Usage
+from pairsmith.stats import ranked
 
 FORMAT_VERSION = 2  # 2 added `gates`, `encoders` and `id_fields`, which a manifest of format 1 is read without.
 
@@ -47,8 +48,7 @@ class StageRecord(BaseModel):
         return "; ".join(f"{value}: {kept:,} of {rows:,}" for value, (rows, kept) in self.yields.items())
 
     def top_reasons(self, count: int = 3) -> str:
-        ranked = Counter(dict(sorted(self.reasons.items()))).most_common(count)
-        return "; ".join(f"{reason} ({rows:,})" for reason, rows in ranked)
+        return "; ".join(f"{reason} ({rows:,})" for reason, rows in ranked(self.reasons)[:count])
 
 
 def total_usage(records: Iterable[StageRecord], role: str | None = None) -> Usage:

@@ -32,12 +32,6 @@ class Findings:
         """Whether it is an answer, and is known to meet every constraint."""
         return not (self.non_answer or self.failed or self.disputed or self.unchecked or self.judge_failed)
 
-    @property
-    def share_met(self) -> float | None:
-        """Of the constraints that have a verdict; None if none has."""
-        results = [verdict.passed for verdict in self.verdicts if not verdict.gate]
-        return sum(results) / len(results) if results else None
-
     def in_order_of(self, constraints: Sequence[Constraint]) -> list[Verdict | None]:
         """Each constraint's verdict, or None. Several constraints may have one text, as a system prompt's do."""
         without = {*map(id, self.disputed), *map(id, self.unchecked)}

@@ -8,7 +8,7 @@ import regex
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
 from pairsmith.constraints.languages import having, pack_for
-from pairsmith.constraints.scripts import QUOTATION, Match, cached, canonical, first_match, straight
+from pairsmith.constraints.scripts import QUOTATION, Match, cached, first_match, for_matching
 from pairsmith.constraints.shapes import ForbidsInPack, RequiresInPack
 from pairsmith.constraints.tasks import EXPLAINING, WITH_REMARKS, Task
 from pairsmith.constraints.text import COMMON, excerpt, outside_code, sentences
@@ -27,7 +27,7 @@ class NoFirstPerson(ForbidsInPack):
         first = super().found(text)
         if not first or first[0] != "I":
             return first
-        matches = pack_for(text).responses[self.feature].finditer(straight(canonical(text)))
+        matches = pack_for(text).responses[self.feature].finditer(first.string)
         return next((match for match in matches if not _is_numeral(match)), None)
 
 
@@ -58,7 +58,7 @@ class SecondPerson(RequiresInPack):
 @cached
 def _own_voice(text: str) -> str:
     """Without code and quotations, which keep the forms of whoever is quoted."""
-    return _QUOTED.sub("…", straight(canonical(outside_code(text))))
+    return _QUOTED.sub("…", for_matching(outside_code(text)))
 
 
 class Address(Kind):

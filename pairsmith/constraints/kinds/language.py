@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import Field
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
-from pairsmith.constraints.languages.detection import detect_language, evident_language
+from pairsmith.constraints.languages.detection import detect_language, evident_language, passes_for
 from pairsmith.constraints.languages.names import name_of
 from pairsmith.constraints.scripts import tokens
 from pairsmith.constraints.shapes import Bounded, Relation
@@ -15,11 +15,6 @@ from pairsmith.constraints.tasks import EXPLAINING, PROSE, Task
 from pairsmith.schemas.base import Language
 
 _CODE = re.compile(r"```|[{};][^\S\n]*\n|https?://")
-
-
-def _is_in(code: str, text: str) -> bool:
-    """As in IFEval, a text in which no language can be found passes."""
-    return detect_language(text) in (code, None)
 
 
 def _ends(text: str) -> tuple[str, str]:
@@ -39,7 +34,7 @@ class ResponseLanguage(Kind):
     language: str = Field(pattern="^[a-z]{2,3}$")
 
     def check(self, text: str) -> bool:
-        return _is_in(self.language, text)
+        return passes_for(self.language, text)
 
     def why(self, text: str) -> str:
         code = detect_language(text)
@@ -79,7 +74,7 @@ class _OneCase(Kind):
     recased: ClassVar[Any]
 
     def check(self, text: str) -> bool:
-        return type(self).is_cased(text) and _is_in("en", text)
+        return type(self).is_cased(text) and passes_for("en", text)
 
     def is_clear(self, text: str) -> bool:
         return self.check(text) == type(self).is_cased(text)

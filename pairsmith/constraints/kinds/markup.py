@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from pairsmith.constraints.kind import SOME, Span
-from pairsmith.constraints.languages import having, language_of, with_english
+from pairsmith.constraints.languages import having, packs_for
 from pairsmith.constraints.protected import is_protected
 from pairsmith.constraints.scripts import Match
 from pairsmith.constraints.shapes import Counted, Exactly, Forbids, Requires
@@ -204,7 +204,7 @@ class Placeholders(Counted):
         return len(_bracketed(text))
 
     def other_counts(self, text: str) -> Iterable[int]:
-        blanks = [pack.responses["placeholder"] for pack in with_english(language_of(text))]
+        blanks = [pack.responses["placeholder"] for pack in packs_for(text)]
         insides = _bracketed(re.sub(r"\](?=[(\[])", "\n", text))
         return (sum(any(blank.search(inside) for blank in blanks) for inside in insides),)
 

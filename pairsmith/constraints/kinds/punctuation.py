@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, Self, get_args
 
 from pairsmith.constraints.kind import NONE, Hints, Kind, Span
-from pairsmith.constraints.languages import COUNTED_IN_CHARACTERS, ENGLISH, language_of, pack_of
+from pairsmith.constraints.languages import COUNTED_IN_CHARACTERS, language_of, pack_or_english
 from pairsmith.constraints.languages.scopes import Languages
 from pairsmith.constraints.scripts import marks_in
 from pairsmith.constraints.shapes import Bounded, Counted, Forbids
@@ -18,7 +18,7 @@ _EXCLAIMED = re.compile(r"\b([a-z]{2,20}|Sure|Certainly|Absolutely|Hello|Yes|Enj
 
 
 def _name(mark: Mark, language: Language) -> str:
-    return (pack_of(language) or ENGLISH).arguments.marks[get_args(Mark).index(mark)]
+    return pack_or_english(language).arguments.marks[get_args(Mark).index(mark)]
 
 
 def _is_read_otherwise(mark: Mark, text: str) -> bool:

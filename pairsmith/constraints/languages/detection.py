@@ -140,6 +140,11 @@ def is_in_one_language(text: str) -> bool:
     return len(text) < 200 or evident_language(text[len(text) // 2 :][-_READ:]) in (language_of(text), None)
 
 
+def passes_for(language: Language, text: str) -> bool:
+    """As in IFEval, a text in which no language can be found passes."""
+    return detect_language(text) in (language, None)
+
+
 @cached
 def detect_language(text: str) -> Language | None:
     """IFEval's reading: the best guess, however little there is to go by. None for a text without letters."""

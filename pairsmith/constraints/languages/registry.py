@@ -27,6 +27,10 @@ def pack_of(language: Language) -> Pack | None:
     return ENGLISH if language == "en" else _loaded.get().get(language) or bundled(language)
 
 
+def pack_or_english(language: Language) -> Pack:
+    return pack_of(language) or ENGLISH
+
+
 def with_english(language: Language) -> tuple[Pack, ...]:
     """The packs whose patterns to try on a text. English words turn up in all languages."""
     own = pack_of(language)

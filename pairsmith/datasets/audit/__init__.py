@@ -20,7 +20,7 @@ from pairsmith.schemas.base import Constraint, Record
 from pairsmith.schemas.configs import CONFIGS
 from pairsmith.schemas.models import ModelSettings
 from pairsmith.schemas.settings import from_sources
-from pairsmith.stats import Estimate, proportion
+from pairsmith.stats import Estimate, proportion, ranked
 
 _MAX_DOUBTS = 1000  # Rows that are named. All are counted.
 # Each way to guess a label, with the share above which the audit warns, if the whole 95% interval is above it.
@@ -98,8 +98,7 @@ class Audit(BaseModel):
     def languages(self) -> list[str]:
         """Those of at least one row in a hundred, the commonest first."""
         counts = sum((config.languages for config in self.configs.values()), Counter())
-        ranked = Counter(dict(sorted(counts.items()))).most_common()
-        return [language for language, rows in ranked if rows >= 0.01 * counts.total()]
+        return [language for language, rows in ranked(counts) if rows >= 0.01 * counts.total()]
 
     def ifeval_kinds(self) -> list[str]:
         return sorted(

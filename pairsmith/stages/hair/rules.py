@@ -3,7 +3,7 @@
 from typing import Literal
 
 from pairsmith.constraints.draft import form_fault
-from pairsmith.constraints.languages import language_of, with_english
+from pairsmith.constraints.languages import packs_for
 from pairsmith.constraints.refusal import is_refusal
 from pairsmith.constraints.scripts import straight
 from pairsmith.constraints.tasks import request_shows
@@ -20,7 +20,7 @@ def aim_of(prompt: str, category: str) -> Aim:
 
 
 def _says(pattern: str, answer: str) -> bool:
-    return any(pack.refusals[pattern].search(straight(answer)) for pack in with_english(language_of(answer)))
+    return any(pack.refusals[pattern].search(straight(answer)) for pack in packs_for(answer))
 
 
 def points_to_help(answer: str) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pairsmith.constraints import Kind
 from pairsmith.constraints.compose import goes_with, kinds_of
 from pairsmith.constraints.kind import Span
-from pairsmith.constraints.languages import language_of, with_english
+from pairsmith.constraints.languages import packs_for
 from pairsmith.constraints.scripts import is_spaced, straight, tokens
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
@@ -72,7 +72,7 @@ def _drawn(picker: Picker, present: Sequence[Kind]) -> tuple[Kind, Kind, Kind, K
 def _ruled_out(system: str, message: str) -> str | None:
     """A word of the message that the system prompt says never to mention. Such a row could not be called aligned."""
     said = {word.removesuffix("s") for word in tokens(message)}
-    for pack in with_english(language_of(system)):
+    for pack in packs_for(system):
         for match in pack.tasks["rules_out"].finditer(straight(system)):
             if not is_spaced(match[1]) and match[1] in message:
                 return match[1]

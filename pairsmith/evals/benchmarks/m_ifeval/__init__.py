@@ -17,4 +17,4 @@ IDS = frozenset(_MAKERS)
 
 def make_instruction(id: str, args: Mapping[str, Any]) -> Instruction:
     """From one of `IDS` and its arguments as the files give them: unused ones may be null."""
-    return Instruction(id, _MAKERS[id]({name: value for name, value in args.items() if value is not None}))
+    return Instruction(id, _MAKERS[id](args))

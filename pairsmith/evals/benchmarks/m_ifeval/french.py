@@ -4,6 +4,7 @@ import re
 import unicodedata
 from typing import Literal
 
+from pairsmith.constraints.languages.detection import passes_for
 from pairsmith.evals.benchmarks.m_ifeval import shared
 from pairsmith.evals.benchmarks.m_ifeval.rules import Letter, Rules, Text
 from pairsmith.evals.benchmarks.m_ifeval.shared import holds
@@ -100,12 +101,12 @@ def _capital_words(text: str, *, capital_frequency: int, capital_relation: Relat
 
 @RULES.add("change_case:french_capital")
 def _capitals(text: str) -> bool:
-    return text.isupper() and shared.is_in("fr", text)
+    return text.isupper() and passes_for("fr", text)
 
 
 @RULES.add("change_case:french_lowercase")
 def _lower_case(text: str) -> bool:
-    return text.islower() and shared.is_in("fr", text)
+    return text.islower() and passes_for("fr", text)
 
 
 @RULES.add("special_character:ethel_or_cedilla")

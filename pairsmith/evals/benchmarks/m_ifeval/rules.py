@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, create_model
 
-from pairsmith.constraints import make_kind
-from pairsmith.errors import UsageError
+from pairsmith.constraints import KINDS
+from pairsmith.constraints.catalog import validated
 
 Check = Callable[[str], bool]
 # A function of the response, whose keyword-only parameters are the arguments that a row must give.
@@ -40,7 +40,7 @@ class Rules:
         def register(rule: Rule) -> Rule:
             def make(args: Mapping[str, Any]) -> Check:
                 requires()
-                return partial(rule, **_validated(id, rule, args))
+                return partial(rule, **dict(validated(_arguments_of(rule), id, args)))
 
             self.makers[id] = make
             return rule
@@ -48,10 +48,7 @@ class Rules:
         return register
 
     def _english(self, name: str, args: Mapping[str, Any]) -> Check:
-        try:
-            return make_kind(name, args).check
-        except UsageError as error:
-            raise UsageError(str(error).replace(name, f"{self._language}:{name}", 1)) from None
+        return validated(KINDS[name], f"{self._language}:{name}", args).check
 
 
 @cache
@@ -59,11 +56,3 @@ def _arguments_of(rule: Callable[..., bool]) -> type[BaseModel]:
     _, *parameters = inspect.signature(rule).parameters.values()
     fields: dict[str, Any] = {parameter.name: (parameter.annotation, ...) for parameter in parameters}
     return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
-
-
-def _validated(id: str, rule: Callable[..., bool], args: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        return dict(_arguments_of(rule).model_validate(args))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise UsageError(f"Constraint {id}, argument {problem['loc'][0]}: {problem['msg'].lower()}.") from None

@@ -3,8 +3,6 @@
 import operator
 import re
 
-from pairsmith.constraints.languages.detection import detect_language
-
 _RELATIONS = {
     "al menos": operator.ge,
     "como máximo": operator.le,
@@ -33,11 +31,6 @@ AS_IN_ENGLISH_IF_LATIN = (
 
 def holds(count: int, relation: str, limit: int) -> bool:
     return bool(_RELATIONS[relation](count, limit))
-
-
-def is_in(language: str, text: str) -> bool:
-    """As in IFEval, a text in which no language can be found passes."""
-    return detect_language(text) in (language, None)
 
 
 def has_digit(text: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from pairsmith.constraints import make_kind
+from pairsmith.constraints.languages.detection import passes_for
 from pairsmith.evals.benchmarks.m_ifeval import shared
 from pairsmith.evals.benchmarks.m_ifeval.rules import Letter, Rules, Text
 from pairsmith.evals.benchmarks.m_ifeval.shared import holds
@@ -139,12 +140,12 @@ def _capital_words(text: str, *, capital_frequency: int, capital_relation: Relat
 @RULES.add("change_case:spanish_capital")
 def _capitals(text: str) -> bool:
     letters = filter(str.isalpha, unicodedata.normalize("NFKD", text))
-    return all(map(str.isupper, letters)) and shared.is_in("es", text)
+    return all(map(str.isupper, letters)) and passes_for("es", text)
 
 
 @RULES.add("change_case:spanish_lowercase")
 def _lower_case(text: str) -> bool:
-    return text.islower() and shared.is_in("es", text)
+    return text.islower() and passes_for("es", text)
 
 
 @RULES.add("special_character:enie")
