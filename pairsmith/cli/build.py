@@ -24,6 +24,9 @@ def _build_or_plan(
     judge: Annotated[str | None, Option(metavar="SPEC", help="Another model to judge, or `none`.")] = None,
     judge_base_url: Annotated[list[str] | None, Option(metavar="URL", help="The judge's server.")] = None,
     constraints: Annotated[str | None, Option(metavar="MODE", help="code, model or mixed.")] = None,
+    rules: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Rules for every response: a rule a line, or YAML or JSON.")
+    ] = None,
     limit: Annotated[int | None, Option(metavar="N", help="Take the first N input rows.")] = None,
     shuffle: Annotated[bool | None, Option("--shuffle", help="Order the input by the seed first.")] = None,
     per_seed: Annotated[int | None, Option(metavar="K", help="Make K variants of each input row.")] = None,

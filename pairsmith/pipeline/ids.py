@@ -1,5 +1,6 @@
 """An input row's id. It seeds the row's draws and requests, so it must outlast changes to the row's model."""
 
+import sqlite3
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,21 @@ def id_fields_of(row_type: type[Row], recipe: str, out: Path | None) -> list[str
 
 
 def content_id(row: Row, id_fields: Collection[str]) -> str:
-    return digest(_content(row, row.model_dump(exclude=set(Row.model_fields)), id_fields))
+    return digest(_content(row, row.model_dump(exclude={*Row.model_fields, *row.fields_outside_id}), id_fields))
+
+
+class DistinctIds:
+    """Tells apart input rows that share an id and differ in content. The first keeps the id."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        db.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, content TEXT) WITHOUT ROWID")
+
+    def id_of(self, row: Row) -> str:
+        content = digest(row.model_dump(exclude=set(Row.model_fields), exclude_defaults=True))
+        self._db.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (row.id, content))
+        (first,) = self._db.execute("SELECT content FROM ids WHERE id = ?", (row.id,)).fetchone()
+        return row.id if first == content else digest(row.id, content)
 
 
 def _content(value: Any, dumped: Any, id_fields: Collection[str] | None = None) -> Any:

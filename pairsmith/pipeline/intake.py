@@ -14,7 +14,7 @@ from pairsmith.constraints.scripts import canonical
 from pairsmith.errors import Reject, UsageError
 from pairsmith.pipeline.entries import Entry, column_name
 from pairsmith.pipeline.files import read_records
-from pairsmith.pipeline.ids import content_id, id_fields_of
+from pairsmith.pipeline.ids import DistinctIds, content_id, id_fields_of
 from pairsmith.pipeline.layouts import UnknownLayout, read_request
 from pairsmith.pipeline.recipe import INPUT, Parser, Recipe, Stream
 from pairsmith.pipeline.spool import Key, Spool, extended
@@ -81,6 +81,7 @@ class Intake:
             CREATE TABLE unreadable (line INTEGER, reason TEXT, detail TEXT, json BLOB);
         """)
         self._has_given_split = self._all_to_train = False
+        self._ids = DistinctIds(spool.db) if self._resumes or self._row_type.fields_outside_id else None
 
     def load(self) -> int:
         """Read the input, and return the number of rows to be taken from it."""
@@ -151,6 +152,8 @@ class Intake:
 
     def _named(self, row: Row, record: Entry) -> Row:
         row.id = row.id or content_id(row, self.id_fields)
+        if self._ids:
+            row.id = self._ids.id_of(row)
         lot = row.seed_id
         if not lot:
             text = row.seed_text()

@@ -95,6 +95,7 @@ class Verdict(Record):
     score: float | None = None
     reason: str = ""  # The judge's, or what code found, such as "212 words".
     text_hash: str = ""  # Of the text that a judge saw, which ties the verdict to it.
+    applies: bool = True  # False if the judge found that a given rule has no bearing here. It then counts as passed.
 
 
 class Origin(Record):
@@ -108,6 +109,10 @@ class Origin(Record):
 
 class Row(Record):
     """The base of all rows. A stage leaves these fields alone: the runner fills them in from the row's parent."""
+
+    # Fields for parts of the input that an earlier release did not read. They leave an input row's id as it was then,
+    # and only tell apart two rows that would otherwise share it.
+    fields_outside_id: ClassVar[tuple[str, ...]] = ()
 
     id: str = Field("", description="A hash of the input row's content and of the steps taken from it.")
     seed_id: str = Field("", description="Shared by the rows that grew from the same first user turn.")

@@ -35,8 +35,10 @@ class CleanSettings(Record):
 
 
 class TraceSettings(Record):
-    constraint_counts: dict[Annotated[int, Field(ge=1, le=15)], Annotated[float, Field(gt=0)]] = Field(
-        {}, description="Weights of the number of constraints. Default: mean 4.4, or 2.1 in code mode."
+    constraint_counts: dict[Annotated[int, Field(ge=0, le=15)], Annotated[float, Field(gt=0)]] = Field(
+        {},
+        description="Weights of the number of added constraints; {0: 1} adds none to the given rules. "
+        "Default: mean 4.4, or 2.1 in code mode.",
     )
     worse: bool = Field(True, description="Whether to ask for worse responses, for plain DPO pairs.")
     revise: bool = Field(True, description="Whether a named teacher is shown a failed response, to revise it.")
@@ -69,6 +71,7 @@ class BuildSettings(Record):
     policy: ModelSettings = Field(default_factory=ModelSettings)
 
     constraints: Mode | None = Field(None, description="Default: mixed with a model and a judge, else code.")
+    rules: list[Path] = Field([], description="Files of rules for every response: a rule a line, or YAML or JSON.")
     limit: int | None = Field(None, ge=1, description="Take the first N input rows.")
     shuffle: bool = Field(False, description="Order the input by the seed first.")
     per_seed: int = Field(1, ge=1, le=1000, description="Variants of each input row.")
