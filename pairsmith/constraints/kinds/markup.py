@@ -193,6 +193,20 @@ class NoMarkdown(Forbids):
         return plain if not re.search(r"\S\*|\*\S", plain) else None
 
 
+class PlainText(NoMarkdown):
+    """What people mean by "no Markdown" in a rule of their own. It is not drawn."""
+
+    id = "format:plain_text"
+    weight, topics = 0, ("layout", "emphasis", "title")
+    quantities = (*NoMarkdown.quantities, "tables")
+    pattern = re.compile(
+        rf"{NoMarkdown.pattern.pattern}|`[^`\n]++`|^[ \t]*+\|?[ :]*+-{{3,}}+[ :]*+\||\[[^][\n]++\]\((?:https?:|mailto:|/)",
+        re.M,
+    )
+    # A list with plain dashes is Markdown to some and plain text to others.
+    lookalike = re.compile(r"[*`]|^[#>|]|__|\b_\w[^\n_]*+_\b|<[bi]>|\]\(|^[ \t]*+[-+] |---", re.M)
+
+
 class Placeholders(Counted):
     id = "detectable_content:number_placeholders"
     weight, tasks = 1, frozenset({Task.PIECE})

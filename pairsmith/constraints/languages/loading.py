@@ -42,7 +42,7 @@ def problems_of(pack: Pack, examples: Mapping[str, "Kind | None"]) -> Iterator[s
 
 
 def _of_patterns(pack: Pack) -> Iterator[str]:
-    for table in ("responses", "tasks", "refusals", "rules", "demands", "cues"):
+    for table in ("responses", "tasks", "refusals", "rules", "statements", "demands", "cues"):
         patterns = getattr(pack, table)
         known = {*getattr(ENGLISH, table).names, *(_NOT_IN_ENGLISH.split() if table == "responses" else ())}
         for name in patterns.names:
@@ -51,6 +51,9 @@ def _of_patterns(pack: Pack) -> Iterator[str]:
             try:
                 if (table, name) in _WITH_A_GROUP and name in patterns and not patterns[name].groups:
                     yield f"{table}.{name} needs a group in round brackets"
+                needed = set(ENGLISH.statements[name].groupindex) if table == "statements" and name in patterns else ()
+                if missing := [group for group in sorted(needed) if group not in patterns[name].groupindex]:
+                    yield f"{table}.{name} needs a group (?P<{missing[0]}>...)"
                 if patterns[name].match(""):
                     yield f"{table}.{name} matches any text, since one of its alternatives can be empty"
             except regex.error as error:

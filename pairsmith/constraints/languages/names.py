@@ -27,6 +27,10 @@ def _codes_by_name(worded_in: Language) -> dict[str, Language]:
     return codes
 
 
+def language_called(name: str, worded_in: Language) -> Language | None:
+    return _codes_by_name(worded_in).get(name.lower())
+
+
 @cached
 def languages_named(text: str, worded_in: Language) -> set[Language]:
     """Those whose names a text holds, as in "answer in French" or "auf Englisch"."""

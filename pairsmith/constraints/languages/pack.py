@@ -42,6 +42,7 @@ class Phrases(_Section):
     sections: tuple[str, ...] = ()
     other_languages: tuple[str, ...] = ()
     last_paragraph_words: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
     questions: tuple[str, ...] = ()
     refusal_openings: tuple[str, ...] = ()
     support_openings: tuple[str, ...] = ()
@@ -60,6 +61,7 @@ class PackFile(_Section):
     responses: Table = {}
     demands: Table = {}
     rules: Table = {}
+    statements: Table = {}
     tasks: Table = {}
     cues: Table = {}
     refusals: Table = {}
@@ -105,6 +107,7 @@ class Pack:
         self.responses, self.demands = Patterns(file.responses, terms), Patterns(file.demands, terms)
         self.tasks, self.cues = Patterns(file.tasks, terms), Patterns(file.cues, terms)
         self.rules, self.refusals = Patterns(file.rules, terms), Patterns(file.refusals, terms)
+        self.statements = Patterns(file.statements, terms)
 
     @classmethod
     def read(cls, path: Path) -> "Pack":
