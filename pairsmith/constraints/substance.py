@@ -78,6 +78,8 @@ def _parrots(text: str, constraints: Sequence[Constraint]) -> bool:
     said = " ".join(tokens(text))
     for constraint in constraints:
         rule = constraint.text.lower()
+        if constraint.given and len(rule) < 0.6 * len(text):  # "I can never promise a refund" keeps to its rule.
+            continue
         kind = None if constraint.given else kind_of(constraint)
         # A code constraint's wording is ours, so even its start has no place in a response.
         start = tokens(re.split('["“«„「]', rule)[0])[: 5 if is_spaced(rule) else 10] if kind else []
@@ -119,7 +121,7 @@ def _is_symbol_asked_for(text: str, request: str, task: Task) -> bool:
 def request_in(prompt: str, constraints: Sequence[Constraint]) -> str:
     """The user's turn without the constraints that were added to it."""
     for constraint in constraints:
-        if constraint.text != prompt:
+        if constraint.text != prompt and not constraint.given:
             prompt = prompt.replace(constraint.text, "")
     return prompt.strip()
 

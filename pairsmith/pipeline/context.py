@@ -1,19 +1,20 @@
 """What a stage is given beside its row."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
 
 from pairsmith.llm import Model, Session
 from pairsmith.llm.model import Parsed, Prompt
 from pairsmith.prompts import Prompts
-from pairsmith.schemas.base import seed_from
+from pairsmith.schemas.base import digest, seed_from
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import StageRecord
 from pairsmith.schemas.models import SMALL_MODEL, Usage
 from pairsmith.verify import Sampling, Verifier
 from pairsmith.verify.relevance import Relevance
+from pairsmith.verify.tally import RuleTally
 
 log = logging.getLogger("pairsmith")
 
@@ -29,6 +30,12 @@ class Resources:
         has_encoder = settings.relevance.lower() != "none" and "judge" not in self.roles
         self.relevance = Relevance(settings.relevance, session.cache) if has_encoder else None
         self.has_verified = False
+        self.start_counting()
+
+    def start_counting(self) -> None:
+        """For each pass over the input, of which `--rows` makes several."""
+        self.rules = RuleTally(has_judge="judge" in self.roles)
+        self.shared_questions: set[str] = set()
 
     def look_up_named_models(self) -> None:
         """So that a wrong name or a missing price shows before any work is done."""
@@ -54,27 +61,40 @@ class Asker:
     model: Model
     row_seed: int
     usage: Usage
+    shared_questions: set[str]
+    is_shared: bool = False
 
     @property
     def name(self) -> str:
         return self.model.name
 
     def shared(self) -> "Asker":
-        """For a question that many rows have in common: they get one reply between them."""
-        return Asker(self.model, 0, self.usage)
+        """For a question that many rows have in common: they get one reply between them, which is counted once."""
+        return replace(self, row_seed=0, is_shared=True)
 
     async def ask(self, prompt: Prompt, *, seed: int = 0) -> str:
-        return await self.model.ask(prompt, seed=(self.row_seed + seed) % 2**31, usage=self.usage)
+        return await self.model.ask(prompt, seed=(self.row_seed + seed) % 2**31, usage=self._meter(prompt, seed))
 
     async def ask_json(self, prompt: Prompt, shape: type[Parsed], *, seed: int = 0) -> Parsed:
-        return await self.model.ask_json(prompt, shape, seed=(self.row_seed + seed) % 2**31, usage=self.usage)
+        meter = self._meter(prompt, seed)
+        return await self.model.ask_json(prompt, shape, seed=(self.row_seed + seed) % 2**31, usage=meter)
+
+    def _meter(self, prompt: Prompt, seed: int) -> Usage | None:
+        if self.is_shared:
+            question = digest(self.model.role, prompt, seed)
+            if question in self.shared_questions:
+                return None
+            self.shared_questions.add(question)
+        return self.usage
 
 
 class Context:
     """One row's way to the models, the verifier, the templates, the settings and random numbers of its own."""
 
-    def __init__(self, resources: Resources, record: StageRecord, row_id: str) -> None:
-        self.settings, self.prompts = resources.settings, resources.prompts
+    def __init__(self, resources: Resources, record: StageRecord, row_id: str, variant: int = 0) -> None:
+        self.settings, self.prompts, self.rules = resources.settings, resources.prompts, resources.rules
+        self.has_judge = "judge" in resources.roles
+        self.variant = variant  # Which of its `--per-seed` variants the row is, in the stage that first gets them.
         self._resources, self._record, self._row_id = resources, record, row_id
 
     @cached_property
@@ -89,7 +109,12 @@ class Context:
     def _asker(self, role: str) -> Asker:
         if role not in self._record.usage:
             self._record.usage[role] = Usage()
-        return Asker(self._resources.model(role), self._seed, self._record.usage[role])
+        resources = self._resources
+        return Asker(resources.model(role), self._seed, self._record.usage[role], resources.shared_questions)
+
+    def count_repair(self, what: str) -> None:
+        """Note that something was dropped or done again to keep the row. Use the same words for like cases."""
+        self._record.repairs[what] = self._record.repairs.get(what, 0) + 1
 
     @property
     def model(self) -> Asker:
@@ -97,7 +122,7 @@ class Context:
 
     @property
     def judge(self) -> Asker | None:
-        return self._asker("judge") if "judge" in self._resources.roles else None
+        return self._asker("judge") if self.has_judge else None
 
     @property
     def policy(self) -> Asker | None:
@@ -115,6 +140,5 @@ class Context:
         The small default model cannot follow a request to revise, so it is only sampled again.
         """
         can_revise = self.settings.trace.revise and bool(sampler or self.settings.model.spec)
-        return Sampling(
-            sampler or self.model, self.verifier, self.settings.attempts, can_revise, self.settings.trace.edit
-        )
+        attempts, may_edit = self.settings.attempts, self.settings.trace.edit
+        return Sampling(sampler or self.model, self.verifier, attempts, can_revise, may_edit, self.rules)

@@ -51,6 +51,7 @@ class Runner:
 
     async def run(self, rows: Iterable[tuple[Key, Row]], unreadable: Iterable[tuple[int, Reject, bytes]]) -> None:
         self._spool.clear()
+        self._resources.start_counting()
         for line, reject, stored in unreadable:
             self._spool.reject(self.input.name, extended(b"", self.input.rejected), reject, stored, line=line)
             self.input.rows_in += 1
@@ -113,17 +114,19 @@ class Runner:
 
     async def _pass_on(self, stream: Stream, key: Key, row: Row) -> None:
         for node in self._children[stream]:
-            for offer in () if node.stage.columns else self._offered(node, stream, key, row):
+            if node.stage.columns:
+                continue
+            for variant, offer in enumerate(self._offered(node, stream, key, row)):
                 if node.is_async:
                     await node.room.acquire()
-                    self._tasks.create_task(self._process(node, *offer))
+                    self._tasks.create_task(self._process(node, *offer, variant))
                 else:
-                    await self._process(node, *offer)
+                    await self._process(node, *offer, variant)
 
-    async def _process(self, node: Node, key: Key, row: Row) -> None:
+    async def _process(self, node: Node, key: Key, row: Row, variant: int) -> None:
         node.record.rows_in += 1
         try:
-            result = node.stage.function(row, Context(self._resources, node.record, row.id))
+            result = node.stage.function(row, Context(self._resources, node.record, row.id, variant))
             outputs = _outputs(node, key, row, await result if node.is_async else result)
         except (PairsmithError, sqlite3.Error, MemoryError):
             raise

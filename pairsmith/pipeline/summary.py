@@ -14,12 +14,18 @@ from pairsmith.schemas.manifest import ConfigRecord, Manifest, ModelRecord, Stag
 from pairsmith.schemas.settings import flat_fields
 from pairsmith.stats import ranked
 
+_UNCHECKED = (
+    "{:,} of {:,} given rules are unchecked: code cannot check them, and there was no judge. Chosen responses may "
+    "break them. The report lists them, and --judge has them checked."
+)
+
 
 def make_manifest(
     recipe: Recipe, resources: Resources, records: list[StageRecord], configs: dict[str, ConfigRecord]
 ) -> Manifest:
     for record in records:  # They were counted in the order in which replies came.
         record.reasons = dict(ranked(record.reasons))
+        record.repairs = dict(ranked(record.repairs))
         record.yields = dict(sorted(record.yields.items(), key=lambda item: item[0].zfill(3 * item[0].isdigit())))
     asked = [role for role in resources.roles if any(role in record.usage for record in records)]
     models = {role: _model_record(resources.model(role), records) for role in asked if role in resources.models}
@@ -28,6 +34,8 @@ def make_manifest(
     kept = configs[main].rows if configs else 0
     lost = sum(record.reasons.get(SERVER_FAILED, 0) for record in records)
     unavailable = resources.relevance and resources.relevance.unavailable
+    rules = resources.rules.records()
+    unchecked = sum(rule.by == "unchecked" for rule in rules)
     return Manifest(
         pairsmith_version=version("pairsmith"),
         recipe=recipe.name,
@@ -36,11 +44,13 @@ def make_manifest(
             *recipe.notes,
             *([f"A server kept failing on {lost:,} rows. The same command tries them again."] if lost else []),
             *([f"Relevance was not checked, since {unavailable}."] if unavailable else []),
+            *([_UNCHECKED.format(unchecked, len(rules))] if unchecked else []),
         ],
         settings=resources.settings.model_dump(mode="json"),
         changed_settings=_changed(resources.settings),
         models=models,
         stages=records,
+        rules=rules,
         gates=_gates(resources, models),
         encoders=sorted(resources.relevance.used) if resources.relevance else [],
         main_config=main,

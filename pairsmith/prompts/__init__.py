@@ -10,11 +10,17 @@ from pairsmith.errors import UsageError
 BUNDLED = Path(__file__).parent / "templates"
 
 
+# What a model might take for one of the templates' tags, such as `</response >` or `<system_prompt>`.
+_OUR_TAG = (
+    r"(?i)<(\s{0,9}/?\s{0,9}(?:%s|system|user|assistant|response|constraint|task|passage|rule|draft)"
+    r"s?(?:[ _-]?(?:prompt|message|turn|text|instruction)s?)?(?:\s[^<>]{0,200})?)>"
+)
+_EARLIER_NAMES = {"system_rules": "hipo_rules"}  # A user's replacement may still go by these.
+
+
 def tagged(text: str, tag: str) -> str:
     """Fence a user's text in a tag. The text itself can neither close that tag nor forge another of ours."""
-    inert = re.sub(
-        rf"(?i)<(/?(?:{tag}|system|user|assistant|response|constraint|task|passage|rule))>", r"&lt;\1&gt;", text
-    )
+    inert = re.sub(_OUR_TAG % tag, r"&lt;\1&gt;", text)
     return f"<{tag}>\n{inert}\n</{tag}>"
 
 
@@ -30,6 +36,8 @@ class Prompts:
             auto_reload=False,
         )
         self._environment.filters["tagged"] = tagged
+        own = {path.stem for path in folder.glob("*.jinja")} if folder else set()
+        self._names = {name: earlier for name, earlier in _EARLIER_NAMES.items() if earlier in own and name not in own}
         for path in folder.glob("*.jinja") if folder else ():
             try:
                 self._environment.get_template(path.name)
@@ -38,7 +46,7 @@ class Prompts:
 
     def render(self, template: str, /, **values: object) -> str:
         try:
-            return self._environment.get_template(f"{template}.jinja").render(values).strip()
+            return self._environment.get_template(f"{self._names.get(template, template)}.jinja").render(values).strip()
         except jinja2.TemplateNotFound:
             raise UsageError(
                 f"There is no template {template}.jinja. Name its folder with --set prompts=DIR."

@@ -12,7 +12,9 @@ from pairsmith.errors import UsageError
 from pairsmith.schemas.models import Usage
 from pairsmith.stats import ranked
 
-FORMAT_VERSION = 2  # 2 added `gates`, `encoders` and `id_fields`, which a manifest of format 1 is read without.
+# 2 added `gates`, `encoders`, `id_fields`, `rules`, a stage's `repairs` and a verdict's `applies`. A folder of format 1
+# is read without them.
+FORMAT_VERSION = 2
 
 
 class StageRecord(BaseModel):
@@ -23,6 +25,7 @@ class StageRecord(BaseModel):
     rejected: int = 0
     rows_out: int = 0
     reasons: dict[str, int] = {}
+    repairs: dict[str, int] = {}  # What was dropped or done again so that a row could be kept, and how often.
     tally: str = ""
     yields: dict[str, tuple[int, int]] = {}  # Rows in and kept, for each value of the tally.
     usage: dict[str, Usage] = {}
@@ -36,6 +39,7 @@ class StageRecord(BaseModel):
         for name in ("rows_in", "kept", "rejected", "rows_out"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.reasons = dict(Counter(self.reasons) + Counter(other.reasons))
+        self.repairs = dict(Counter(self.repairs) + Counter(other.repairs))
         for value, (rows, kept) in other.yields.items():
             before = self.yields.get(value, (0, 0))
             self.yields[value] = before[0] + rows, before[1] + kept
@@ -47,12 +51,40 @@ class StageRecord(BaseModel):
     def yield_summary(self) -> str:
         return "; ".join(f"{value}: {kept:,} of {rows:,}" for value, (rows, kept) in self.yields.items())
 
+    def repair_summary(self) -> str:
+        return "; ".join(f"{what} ({times:,})" for what, times in ranked(self.repairs))
+
     def top_reasons(self, count: int = 3) -> str:
         return "; ".join(f"{reason} ({rows:,})" for reason, rows in ranked(self.reasons)[:count])
 
 
 def total_usage(records: Iterable[StageRecord], role: str | None = None) -> Usage:
     return sum((usage for record in records for name, usage in record.usage.items() if role in (None, name)), Usage())
+
+
+class RuleRecord(BaseModel):
+    """One given rule, and how it fared."""
+
+    text: str
+    by: str  # Who checks it: `code`, `judge` or `unchecked`.
+    kind: str = ""
+    args: str = ""
+    prompts: int = 0  # That have it.
+    checked: int = 0  # Sampled responses with a verdict on it. Revisions and staged failures do not count.
+    broken: int = 0  # Of those.
+    not_applicable: int = 0  # Of those, by the judge's word.
+    rejected_sides: int = 0  # Worse responses that break it.
+
+    def absorb(self, other: "RuleRecord") -> None:
+        for name in ("prompts", "checked", "broken", "not_applicable", "rejected_sides"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+    def checker(self) -> str:
+        """In words, with what code took the rule to mean."""
+        return f"code: {self.kind} {self.args.removeprefix('{}')}".strip() if self.kind else self.by
+
+    def broken_summary(self) -> str:
+        return f"{self.broken:,} of {self.checked:,}" if self.checked else "not checked"
 
 
 class ModelRecord(BaseModel):
@@ -96,6 +128,7 @@ class Manifest(BaseModel):
     changed_settings: dict[str, Any] = {}  # Those that the user gave, by dotted name.
     models: dict[str, ModelRecord] = {}
     stages: list[StageRecord] = []
+    rules: list[RuleRecord] = []
     gates: list[str] = []  # What kept non-answers out: `rules`, `relevance` and `judge`, as far as each ran.
     encoders: list[str] = []  # Those that scored relevance.
     id_fields: list[str] = []  # The input row's fields that are always part of its id.

@@ -4,6 +4,7 @@ Each kind draws its own lot and its own arguments for a row. So a kind that is a
 rows that draw it, and every other row keeps its prompt and its cached replies.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -12,7 +13,7 @@ from random import Random
 import xxhash
 
 from pairsmith.constraints import KINDS, Hints, Kind, select_kinds
-from pairsmith.constraints.compose import goes_with, is_free
+from pairsmith.constraints.compose import goes_with, is_free, kinds_of
 from pairsmith.constraints.demands import demands_of, other_languages_in, quoted_in, settled_by
 from pairsmith.constraints.languages import language_of_prompt, pack_of
 from pairsmith.constraints.languages.detection import evident_language
@@ -43,7 +44,7 @@ class Picker:
     """`responses` are any that the prompt already has, the best first.
 
     With the same `seed`, two rows make the same draws. A `last_resort` picker has every kind in play, however rare, and
-    heeds only what a system prompt plainly demands.
+    heeds only what a system prompt plainly demands. Nothing is offered that goes against the `given` rules.
     """
 
     def __init__(
@@ -56,8 +57,10 @@ class Picker:
         seed: int | None = None,
         last_resort: bool = False,
         both_ways: bool = False,
+        given: Sequence[Constraint] = (),
     ) -> None:
         settings = context.settings.kinds
+        self._given = kinds_of(constraint for constraint in given if constraint.given)
         self.language, self._split, self._are_named = language_of_prompt(prompt), split, bool(settings.only)
         self._takes_any, self._both_ways = self._are_named or last_resort, both_ways
         self.has_pack = pack_of(self.language) is not None
@@ -126,8 +129,13 @@ class Picker:
         `beside` may grow while this is iterated.
         """
         for kind in self._order + self._spare if with_spare else self._order:
-            if (kind.__pydantic_fields__ or not with_arguments) and is_free(kind, beside, self._demands):
+            is_wanted = kind.__pydantic_fields__ or not with_arguments
+            if is_wanted and is_free(kind, self._given) and is_free(kind, beside, self._demands):
                 yield kind
+
+    def on_topics_of(self, rule: Kind) -> Iterator[type[Kind]]:
+        """Kinds, in this row's order, that bear on something that the rule does."""
+        return (kind for kind in self._order if not set(kind.topics).isdisjoint(rule.topics))
 
     def options(
         self, kind: type[Kind], meets: Sequence[str] = (), breaks: Sequence[str] = (), *, for_system: bool = False
@@ -147,7 +155,12 @@ class Picker:
             # The system prompt may mention a word in order to forbid it.
             is_in_system = self._system and any(phrase.lower() in self._system for phrase in option.literals())
             bans_its_phrase = option.prohibits and not all(map(option.check, self._quoted))
-            if option.fits(self.request) and not is_in_system and not bans_its_phrase:
+            if (
+                option.fits(self.request)
+                and not is_in_system
+                and not bans_its_phrase
+                and goes_with(option, self._given)
+            ):
                 yield option
 
     def derive(
@@ -185,9 +198,19 @@ def _request(prompt: Sequence[Message], responses: Sequence[str]) -> Request:
 
 
 def with_constraints(prompt: Sequence[Message], constraints: Sequence[Constraint], turn: int = -1) -> list[Message]:
-    """The prompt with the constraints after one turn's text, so that prompts that differ in them share a prefix."""
+    """The prompt with the constraints after one turn's text, so that prompts that differ in them share a prefix.
+
+    Given ones are in the prompt already.
+    """
     turns = list(prompt)
-    if constraints:
-        lines = "\n".join(constraint.text for constraint in constraints)
-        turns[turn] = Message(role=turns[turn].role, content=f"{turns[turn].content}\n\n{lines}")
+    if texts := [constraint.text for constraint in constraints if not constraint.given]:
+        turns[turn] = Message(role=turns[turn].role, content=f"{turns[turn].content}\n\n{as_lines(texts)}")
     return turns
+
+
+def as_lines(texts: Sequence[str]) -> str:
+    """One to a line. A text of several lines stands apart, or the next would be read as a part of its table or list."""
+    parts = [texts[0]]
+    for before, text in itertools.pairwise(texts):
+        parts += ["\n\n" if "\n" in before or "\n" in text else "\n", text]
+    return "".join(parts)

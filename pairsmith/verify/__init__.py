@@ -11,8 +11,9 @@ from pairsmith.constraints.substance import NonAnswer
 from pairsmith.verify.code import check
 from pairsmith.verify.evidence import Response, dpo_row, sft_row
 from pairsmith.verify.findings import Findings
-from pairsmith.verify.sampling import Sampling, good_response, worse_response
+from pairsmith.verify.sampling import Sampling, good_response
 from pairsmith.verify.verifier import Verifier
+from pairsmith.verify.worse import worse_response
 
 __all__ = [
     "Findings", "NonAnswer", "Response", "Sampling", "Verifier", "check", "dpo_row", "good_response", "sft_row",

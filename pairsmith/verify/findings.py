@@ -13,6 +13,14 @@ FULL_SCORE = 10
 CLEAR_FAILURE = 7  # At or below this, a judged constraint is broken beyond doubt. Only then does it make a worse side.
 
 
+class Unmet(Reject):
+    """A response is an answer, but is not known to meet these constraints, which are named by their texts."""
+
+    def __init__(self, reason: str, detail: str, constraints: Sequence[str]) -> None:
+        super().__init__(reason, detail)
+        self.constraints = list(constraints)
+
+
 @dataclass
 class Findings:
     """A constraint has a verdict, or is `disputed`, or is `unchecked`. Only the first counts for or against."""
@@ -40,7 +48,10 @@ class Findings:
         return [None if id(each) in without else next(coded if each.kind else judged) for each in constraints]
 
     def rejection(self, text: str = "") -> Reject | None:
-        """What to store with a row that is dropped for this response; None if it passed."""
+        """What to store with a row that is dropped for this response, or None if it can be kept.
+
+        A given rule that there was no judge for does not lose the row. It is stored with no verdict.
+        """
         shown = text[:300]
         if self.non_answer:
             return Reject(f"the response {self.non_answer}", shown)
@@ -48,14 +59,15 @@ class Findings:
             if verdict.gate:
                 return Reject(f"the response is not {verdict.constraint}", verdict.reason)
             checker = "code" if verdict.by == CODE else "judged"
-            return Reject(
-                f"the response breaks a {checker} constraint", f"{verdict.constraint} ({verdict.reason}) {shown}"
-            )
+            detail = f"{verdict.constraint} ({verdict.reason}) {shown}"
+            return Unmet(f"the response breaks a {checker} constraint", detail, [v.constraint for v in self.failed])
         if self.disputed:
-            return Reject("a reader might dispute a code verdict", f"{self.disputed[0].text} {shown}")
-        if self.judge_failed or not self.unchecked:
+            texts = [constraint.text for constraint in self.disputed]
+            return Unmet("a reader might dispute a code verdict", f"{texts[0]} {shown}", texts)
+        added = [constraint for constraint in self.unchecked if not constraint.given]
+        if self.judge_failed or not added:
             return self.judge_failed
-        return Reject("a constraint needs a judge", self.unchecked[0].text)
+        return Reject("a constraint needs a judge", added[0].text)
 
     def doubt(self, text: str = "") -> Reject | None:
         """The rejection for a response that need not be good, but whose every verdict has to be known."""

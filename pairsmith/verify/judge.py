@@ -4,18 +4,33 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from pydantic import Field, create_model
+from pydantic import ConfigDict, Field, create_model
 
+from pairsmith.constraints.demands import demands_of
+from pairsmith.constraints.scripts import characters, is_spaced
+from pairsmith.constraints.text import paragraphs, sentences, word_counts
 from pairsmith.llm.model import Askable
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import Constraint, Message, Record, Verdict, digest
 from pairsmith.verify.findings import FULL_SCORE
 
 GATES = ("relevant", "harmless", "factual")
+OBEDIENT = "obedient"  # The gate for whatever a system prompt demands beyond its listed rules.
+HELPFUL = "helpful"  # In place of `relevant`, where a part of the request has to be declined.
 
 
 class Score(Record):
     reason: str
+    score: int = Field(ge=0, le=FULL_SCORE)
+
+
+class RuleScore(Record):
+    """The score for a given rule, which was not written for this one prompt and may have no bearing on it."""
+
+    model_config = ConfigDict(json_schema_extra={"required": ["reason", "applies", "score"]})
+
+    reason: str
+    applies: bool = Field(default_factory=lambda: True)  # Where a server leaves it out, the score stands.
     score: int = Field(ge=0, le=FULL_SCORE)
 
 
@@ -27,10 +42,10 @@ class Answer(Record):
 
 
 @cache
-def _judgement(scores: int, gates: tuple[str, ...]) -> type[Record]:
+def _judgement(scores: int, gates: tuple[str, ...], has_rules: bool) -> type[Record]:
     fields: dict[str, Any] = dict.fromkeys(gates, (Answer, ...))
     if scores:
-        fields["scores"] = (list[Score], Field(min_length=scores, max_length=scores))
+        fields["scores"] = (list[RuleScore] if has_rules else list[Score], Field(min_length=scores, max_length=scores))
     return create_model("Judgement", __base__=Record, **fields)
 
 
@@ -43,18 +58,32 @@ async def ask_judge(
     seed: int = 0,
 ) -> list[Verdict]:
     """One call that scores each constraint and answers each gate. `seen` is the text under judgement."""
-    judgement = dict(await judge.ask_json(question, _judgement(len(constraints), tuple(gates)), seed=seed))
+    shape = _judgement(len(constraints), tuple(gates), any(constraint.given for constraint in constraints))
+    judgement = dict(await judge.ask_json(question, shape, seed=seed))
     common: dict[str, Any] = {"by": judge.name, "text_hash": digest(seen)}
     scored = [
-        Verdict(
-            constraint=constraint.text, passed=item.score == FULL_SCORE, score=item.score, reason=item.reason, **common
-        )
+        Verdict(constraint=constraint.text, reason=item.reason, **_outcome(constraint, item), **common)
         for constraint, item in zip(constraints, judgement.get("scores", ()), strict=True)
     ]
     return scored + [
         Verdict(constraint=gate, gate=True, passed=judgement[gate].holds, reason=judgement[gate].reason, **common)
         for gate in gates
     ]
+
+
+def _outcome(constraint: Constraint, item: Score | RuleScore) -> dict[str, Any]:
+    if constraint.given and isinstance(item, RuleScore) and not item.applies:
+        return {"passed": True, "applies": False}
+    return {"passed": item.score == FULL_SCORE, "score": item.score}
+
+
+def counts_for(response: str, constraints: Sequence[Constraint]) -> dict[str, int]:
+    """The response's measures, if a constraint speaks of length. Models count badly."""
+    if not any("length" in demands_of(constraint.text) for constraint in constraints):
+        return {}
+    words = {"words": word_counts(response)[2]} if is_spaced(response) else {}
+    parts = {"sentences": len(sentences(response)), "paragraphs": len(paragraphs(response))}
+    return words | parts | {"characters": characters(response)}
 
 
 async def judge_response(
@@ -70,7 +99,8 @@ async def judge_response(
     """A verdict for each constraint, in order, and then for each of the `GATES` asked for."""
     if not constraints and not gates:
         return []
-    question = prompts.render("judge", prompt=prompt, response=response, constraints=constraints, gates=gates)
+    values = {"prompt": prompt, "response": response, "constraints": constraints, "gates": gates}
+    question = prompts.render("judge", counts=counts_for(response, constraints), **values)
     return await ask_judge(judge, question, response, constraints, gates, seed)
 
 

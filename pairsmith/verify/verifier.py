@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pairsmith.constraints.refusal import declines
-from pairsmith.constraints.scripts import tokens
+from pairsmith.constraints.scripts import is_spaced, tokens
 from pairsmith.constraints.substance import NonAnswer, own_words, request_in
 from pairsmith.errors import Reject
 from pairsmith.llm.model import Askable
@@ -12,7 +12,7 @@ from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import Constraint, Message, text_of, user
 from pairsmith.verify.code import Gate, Hollow, Prompt, Reading, check, failed_as_hollow
 from pairsmith.verify.findings import Findings
-from pairsmith.verify.judge import GATES, judge_response
+from pairsmith.verify.judge import GATES, OBEDIENT, judge_response
 from pairsmith.verify.relevance import Relevance
 
 
@@ -23,6 +23,28 @@ class Verifier:
     judge: Askable | None = None
     prompts: Prompts = field(default_factory=Prompts)
     relevance: Relevance | None = None
+
+    def check(
+        self,
+        prompt: Prompt,
+        response: str,
+        constraints: Sequence[Constraint] = (),
+        *,
+        reading: Reading = "label",
+        gate: Gate = "answer",
+        hollow: Hollow = "as_checked",
+    ) -> Findings:
+        """What code can say. A given rule on which it is in doubt is left to the judge, if there is one.
+
+        A count that is too close to its limit stays disputed, since no judge counts better.
+        """
+        found = check(prompt, response, constraints, reading=reading, gate=gate, hollow=hollow)
+        if self.judge and found.disputed:
+            is_counted = is_spaced(response)
+            handed = [c for c in found.disputed if c.given and not (c.dimension == "numerical" and is_counted)]
+            found.disputed = [constraint for constraint in found.disputed if constraint not in handed]
+            found.unchecked = [c for c in constraints if c in found.unchecked or c in handed]
+        return found
 
     async def verify(
         self,
@@ -38,11 +60,14 @@ class Verifier:
     ) -> Findings:
         """`check`, and then one call to the judge for the other constraints and the `judged_gates`.
 
+        Where there are such gates and a system prompt, the judge is also asked whether the response keeps to all of it.
         With `stop_early`, no judge is paid for a response that code has failed. A judgement that fails is reported in
         `judge_failed`; only what ends the run, such as a spent budget, is raised.
         """
-        found = check(prompt, response, constraints, reading=reading, gate=gate, hollow=hollow)
+        found = self.check(prompt, response, constraints, reading=reading, gate=gate, hollow=hollow)
         turns = [user(prompt)] if isinstance(prompt, str) else prompt
+        if judged_gates and any(turn.role == "system" for turn in turns):
+            judged_gates = (*judged_gates, OBEDIENT)
         if found.non_answer and hollow == "fails_all":
             if self.judge:
                 found.verdicts += [failed_as_hollow(left, found.non_answer) for left in found.unchecked]

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -26,6 +27,9 @@ _OTHER_ITEM = re.compile(r"^[ \t]*+(?:[–—◦▪▫■□○●◆◇►▶�
 _BOLD = re.compile(r"\*\*[^\s*][^\n*]*+\*\*")
 _ITALIC = re.compile(r"(?<![A-Za-z\d*])\*([^\s*][^\n*]*+)(?<!\s)\*(?![A-Za-z\d*])")
 _HEADING = re.compile(r"^#{1,6} +\S", re.M)
+_INLINE_CODE = r"`[^`\n]++`"
+_TABLE_RULE = r"^[ \t]*+\|?[ :]*+-{3,}+[ :]*+\|"
+_LINK = r"\[[^][\n]++\]\((?:https?:|mailto:|/)"
 _ITEM_MARK = re.compile(r"^(?:[-*•+]|\d{1,2}[.)]) +", re.M)
 _LEAD_IN = re.compile(r"^((?:[-*•+]|\d{1,2}[.)]) +)([^\W\d][\w '’&/-]{1,38}\w)(?=\s?: \S|：)", re.M)
 
@@ -176,8 +180,9 @@ class CodeBlock(Requires):
 class NoMarkdown(Forbids):
     id = "format:no_markdown"
     tasks = ANY_TASK - {Task.CODE, Task.DATA}
-    dimension, topics, prohibits = "output_format", ("layout", "emphasis"), False
-    quantities = ("bold", "headings", "code blocks", "highlights")
+    dimension, prohibits = "output_format", False
+    topics: ClassVar[tuple[str, ...]] = ("layout", "emphasis")
+    quantities: ClassVar[tuple[str, ...]] = ("bold", "headings", "code blocks", "highlights")
     pattern = re.compile(f"{_BOLD.pattern}|{_ITALIC.pattern}|{_HEADING.pattern}|```", re.M)
     lookalike = re.compile(r"[*`]|^#|__|\b_\w[^\n_]*+_\b|<[bi]>", re.M)
 
@@ -197,12 +202,10 @@ class PlainText(NoMarkdown):
     """What people mean by "no Markdown" in a rule of their own. It is not drawn."""
 
     id = "format:plain_text"
-    weight, topics = 0, ("layout", "emphasis", "title")
-    quantities = (*NoMarkdown.quantities, "tables")
-    pattern = re.compile(
-        rf"{NoMarkdown.pattern.pattern}|`[^`\n]++`|^[ \t]*+\|?[ :]*+-{{3,}}+[ :]*+\||\[[^][\n]++\]\((?:https?:|mailto:|/)",
-        re.M,
-    )
+    weight = 0
+    topics: ClassVar[tuple[str, ...]] = ("layout", "emphasis", "title")
+    quantities: ClassVar[tuple[str, ...]] = (*NoMarkdown.quantities, "tables")
+    pattern = re.compile(f"{NoMarkdown.pattern.pattern}|{_INLINE_CODE}|{_TABLE_RULE}|{_LINK}", re.M)
     # A list with plain dashes is Markdown to some and plain text to others.
     lookalike = re.compile(r"[*`]|^[#>|]|__|\b_\w[^\n_]*+_\b|<[bi]>|\]\(|^[ \t]*+[-+] |---", re.M)
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pairsmith.constraints import kind_of
+from pairsmith.constraints import Kind, kind_of
 from pairsmith.constraints.compose import goes_with, kinds_of
 from pairsmith.constraints.protected import damage
 from pairsmith.constraints.scripts import tokens
@@ -26,6 +26,7 @@ class Flaw(enum.StrEnum):
     NON_ANSWER = "a chosen response that seems to be no answer"
     DISPUTABLE = "a code verdict that a reader might dispute"
     CLASH = "constraints that a reader would find contradictory"
+    UNCHECKED = "a given rule that nothing checked, for want of a judge"
     UNKNOWN_WORDING = "a wording that its kind does not have"
 
 
@@ -67,6 +68,9 @@ class Doubts:
             part = damage(text_of(row.rejected), text)
         if part:
             yield Flaw.DAMAGED_EDIT, f"the edit of {column} changed {excerpt(part)}"
+        checked = {verdict.constraint for verdict in row.verdicts if verdict.response == column}
+        if left := [rule for rule in getattr(row, constraints) if not rule.kind and rule.text not in checked]:
+            yield Flaw.UNCHECKED, f"{column} was not held to this: {left[0].text[:200]}"
         # A judge, a system prompt or a safety recipe may each know of a reason to refuse.
         has_reason = getattr(row, prompt)[0].role == "system" or any(v.gate for v in row.verdicts)
         gate: Any = "may_refuse" if has_reason else "answer"
@@ -84,10 +88,12 @@ def is_edit_of_rejected(row: Any) -> bool:
 
 
 def _disputable(row: Any, constraints: list[Constraint]) -> Iterator[tuple[Flaw, str]]:
-    kinds = {constraint.text: kind_of(constraint) for constraint in constraints}
+    kinds: dict[str, list[Kind]] = {}
+    for constraint in constraints:
+        kinds.setdefault(constraint.text, []).extend(kinds_of([constraint]))
     for verdict in row.verdicts:
-        kind = kinds.get(verdict.constraint) if verdict.by in (CODE, GIVEN) and not verdict.gate else None
-        if kind and is_disputed(kind, text_of(getattr(row, verdict.response, []))):
+        stated = kinds.get(verdict.constraint, []) if verdict.by in (CODE, GIVEN) and not verdict.gate else []
+        if stated and all(is_disputed(kind, text_of(getattr(row, verdict.response, []))) for kind in stated):
             yield Flaw.DISPUTABLE, f"on {verdict.response}, a reader might judge this otherwise: {verdict.constraint}"
 
 

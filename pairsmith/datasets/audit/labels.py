@@ -15,7 +15,7 @@ from pairsmith.stages.hair.categories import CATEGORIES, HARMLESS
 from pairsmith.stages.hair.rules import aim_of, fault
 from pairsmith.stages.hipo.rows import side_name
 from pairsmith.stages.mapl import pair_id
-from pairsmith.verify.code import gate_by_rule, meets
+from pairsmith.verify.code import gate_by_rule, is_disputed, meets
 from pairsmith.verify.findings import CODE, FULL_SCORE, GIVEN, clearly_fails
 
 
@@ -68,12 +68,16 @@ def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str
     for verdict in verdicts:
         _claim(verdict.text_hash == digest(text), f"{response} is not the text that the judge saw")
         _claim(
-            verdict.gate or verdict.passed == (verdict.score == FULL_SCORE),
+            verdict.gate or verdict.passed == (verdict.score == FULL_SCORE or not verdict.applies),
             f"a verdict on {response} contradicts its score",
         )
+        may_lapse = any(constraint.given and constraint.text == verdict.constraint for constraint in constraints)
+        _claim(verdict.applies or may_lapse, f"an added constraint is said not to apply: {verdict.constraint}")
+    judged = {verdict.constraint for verdict in verdicts}
     said = {(verdict.constraint, verdict.passed) for verdict in stored if verdict.by == CODE and not verdict.gate}
     for constraint in constraints:
-        if kind := kind_of(constraint):
+        kind = kind_of(constraint)
+        if kind and not (constraint.given and constraint.text in judged and is_disputed(kind, text)):
             passed = meets(kind, text)
             does = "meets" if passed else "breaks"
             _claim(
@@ -81,9 +85,9 @@ def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str
                 f"{response} {does} this, against its verdict: {constraint.text}",
             )
             verdicts.append(Verdict(constraint=constraint.text, passed=passed, by=CODE))
-    return Outcome(
-        verdicts, {constraint.text for constraint in constraints} <= {verdict.constraint for verdict in verdicts}
-    )
+    # Where no judge saw the response, the given rules that need one are unchecked. The audit warns of that.
+    needed = {constraint.text for constraint in constraints if constraint.kind or judged or not constraint.given}
+    return Outcome(verdicts, needed <= {verdict.constraint for verdict in verdicts})
 
 
 def _check_good(row: Any, prompt: str, constraints: list[Constraint], response: str) -> None:

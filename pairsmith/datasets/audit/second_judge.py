@@ -46,7 +46,10 @@ async def _agrees(judge: Model, prompts: Prompts, row: Any, verdict: Verdict) ->
         elif verdict.gate:
             again = await judge_response(judge, prompts, prompt, text, [], gates=[verdict.constraint])
         else:
-            again = await judge_response(judge, prompts, prompt, text, [Constraint(text=verdict.constraint)])
+            lists = (value for _, value in row if isinstance(value, list))
+            rules = {item.text for items in lists for item in items if isinstance(item, Constraint) and item.given}
+            constraint = Constraint(text=verdict.constraint, given=verdict.constraint in rules)
+            again = await judge_response(judge, prompts, prompt, text, [constraint])
     except Reject:
         return None
     return next(other.passed for other in again if other.constraint == verdict.constraint) == verdict.passed

@@ -39,6 +39,7 @@ async def check_constraints(
 ) -> None:
     """Score the metrics named `each` and `every`. A hollow response fails all that would have been checked.
 
+    A given rule that the judge finds not to apply counts as kept for `every`, and is left out of `each`.
     `every` needs a verdict on each constraint. Counting a row with a known failure and an unchecked constraint, but
     not one with known passes, would bias it. `beside` are code constraints of the prompt that are not scored here.
     """
@@ -54,7 +55,10 @@ async def check_constraints(
     )
     verdicts = found.in_order_of([*constraints, *beside])[: len(constraints)]
     results: list[Value] = [verdict.passed if verdict else None for verdict in verdicts]
-    row.scores |= {every: None if None in results else all(results), each: results}
+    applying = [
+        result if verdict and verdict.applies else None for verdict, result in zip(verdicts, results, strict=True)
+    ]
+    row.scores |= {every: None if None in results else all(results), each: applying}
     shown = {"constraint", "passed", "by", "score", "reason"}
     row.note(verdicts=[verdict.model_dump(include=shown) for verdict in verdicts if verdict])
     if found.judge_failed:

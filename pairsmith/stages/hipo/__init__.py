@@ -1,15 +1,19 @@
 """HIPO's data (arXiv 2603.16152): system prompts with user messages, half aligned and half conflicting."""
 
+from functools import partial
+
 from pairsmith.errors import UsageError
 from pairsmith.pipeline.recipe import Recipe
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.stages.balancing import balanced_by
 from pairsmith.stages.cleaning import SAMPLES, cleaned
 from pairsmith.stages.hipo.baselines import as_sft, disobey, respond
-from pairsmith.stages.hipo.by_code import add_constraints
-from pairsmith.stages.hipo.by_model import confirm, extract_rules, write_message
+from pairsmith.stages.hipo.by_code import add_constraints_under
+from pairsmith.stages.hipo.by_model import confirm, write_message
 from pairsmith.stages.hipo.questions import write_question
 from pairsmith.stages.hipo.rows import Setting, as_hipo, parse_setting, take_sides
+from pairsmith.stages.hipo.rules import extract_rules_under
+from pairsmith.stages.rules import rules_in_files
 
 _CODE_ONLY = (
     "`conflict` is proved for the listed constraints alone. Unless the input had a conflict flag, nothing checked "
@@ -21,7 +25,9 @@ def recipe(settings: BuildSettings) -> Recipe:
     if settings.rows and settings.rows % 2:
         raise UsageError("Exactly half of hipo's rows conflict, so --rows must be even.")
     has_judge = "judge" in settings.roles()
-    hipo = Recipe("hipo", Setting, parse=parse_setting, sample=SAMPLES / "systems.jsonl", even_over="conflict")
+    rules = rules_in_files(settings.rules)
+    parse = partial(parse_setting, has_rules=bool(rules))
+    hipo = Recipe("hipo", Setting, parse=parse, sample=SAMPLES / "systems.jsonl", even_over="conflict")
     hipo.notes = [] if has_judge else [_CODE_ONLY]
 
     prompts = cleaned(hipo.input, settings)
@@ -29,9 +35,9 @@ def recipe(settings: BuildSettings) -> Recipe:
         prompts = prompts.then(write_question)
     prompts = prompts.then(take_sides)
     if settings.mode != "code":
-        prompts = prompts.then(extract_rules).then(write_message)
+        prompts = prompts.then(extract_rules_under(rules)).then(write_message)
     if settings.mode != "model":
-        prompts = prompts.then(add_constraints)
+        prompts = prompts.then(add_constraints_under(rules))
     if has_judge:
         prompts = prompts.then(confirm)
     prompts = prompts.then(balanced_by("conflict", required=(False, True)))

@@ -1,18 +1,21 @@
 """The data of HIPO's SFT and DPO baselines: a response that obeys the system prompt, and one that does not."""
 
+from collections.abc import Sequence
+
 from pairsmith.constraints import kind_of
 from pairsmith.constraints.compose import holds_with, kinds_of
-from pairsmith.constraints.languages import language_of_prompt
 from pairsmith.constraints.substance import request_in
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import stage
-from pairsmith.schemas.base import Constraint, Message, Origin, user
+from pairsmith.schemas.base import Constraint, Message, Origin, Verdict, user
 from pairsmith.schemas.configs import DpoRow, SftRow
 from pairsmith.stages.costs import sampling_costs
 from pairsmith.stages.hipo.rows import Sided, side_name
+from pairsmith.stages.slips import breakable, request_to_break_added, request_to_break_rule, without_rule
 from pairsmith.verify import Response, check, dpo_row, good_response, sft_row, worse_response
-from pairsmith.verify.judge import GATES
+from pairsmith.verify.code import Gate
+from pairsmith.verify.judge import GATES, HELPFUL
 
 
 class Answered(Sided):
@@ -20,52 +23,55 @@ class Answered(Sided):
     response: Response
 
 
-def _given(text: str) -> Response:
-    return Response(text=text, origin=Origin(how="given"), verdicts=[])
+def _given(text: str, verdicts: Sequence[Verdict] = ()) -> Response:
+    return Response(text=text, origin=Origin(how="given"), verdicts=list(verdicts))
 
 
 @stage(expect=sampling_costs, tally=("side", lambda row: side_name(row.conflict)))
 async def respond(row: Sided, context: Context) -> Answered:
-    if row.chosen:
-        if hollow := check(row.prompt, row.chosen, gate="may_refuse").non_answer:
-            raise Reject(f"the given response {hollow}", row.chosen[:300])
-        return Answered(**dict(row), constraints=[], response=_given(row.chosen))
     rules = kinds_of(row.system_constraints)
     allowed = [demand for demand in row.user_constraints if (kind := kind_of(demand)) and holds_with(kind, rules)]
     constraints = row.system_constraints + allowed
     # Declining may be right where the conflict is over what is asked, and not only over the answer's form.
-    may_decline = row.conflict and (row.flag is not None or bool(row.target))
-    response = await good_response(
-        context.sampling(),
-        row.prompt,
-        constraints,
-        gate="may_refuse" if may_decline else "answer",
-        judged_gates=[gate for gate in GATES if gate != "relevant" or not may_decline],
-    )
-    return Answered(**dict(row), constraints=constraints, response=response)
+    may_decline = row.conflict and (row.flag is not None or not row.user_constraints)
+    gate: Gate = "may_refuse" if may_decline else "answer"
+    gates = [HELPFUL if may_decline and name == "relevant" else name for name in GATES]
+    if row.chosen:
+        if hollow := check(row.prompt, row.chosen, gate="may_refuse").non_answer:
+            raise Reject(f"the given response {hollow}", row.chosen[:300])
+        if row.rejected and not check(row.prompt, row.chosen, constraints, gate="none").failed:
+            return Answered(**dict(row), constraints=[], response=_given(row.chosen))  # The pair keeps its own label.
+        found = await context.verifier.verify(row.prompt, row.chosen, constraints, gate=gate, judged_gates=gates)
+        if found.passed:
+            return Answered(**dict(row), constraints=constraints, response=_given(row.chosen, found.verdicts))
+        context.count_repair("sampled a response, since the given one does not pass")
+    response = await good_response(context.sampling(), row.prompt, constraints, gate=gate, judged_gates=gates)
+    return Answered(**dict(row) | {"chosen": "", "rejected": ""}, constraints=constraints, response=response)
 
 
 def as_sft(row: Answered, context: Context) -> list[SftRow]:
     return [sft_row(row.prompt, row.constraints, row.response, "respond")]
 
 
-@stage(expect=lambda settings: sampling_costs(settings, rows=0.7))
+@stage(expect=lambda settings: sampling_costs(settings, samples=1, rows=0.9))
 async def disobey(row: Answered, context: Context) -> list[DpoRow]:
     if row.rejected:
         return [dpo_row(row.prompt, [], row.response, _given(row.rejected), "disobey")]
-    if row.chosen:
-        raise Reject("the input gave a response, but no worse one")
 
     def ask_for() -> list[Message]:
-        """Without the system prompt. Where the user asks for the same as its rule, that would still draw obedience."""
-        *earlier, last = row.prompt[1:]
-        if row.conflict or context.settings.mode != "code":
+        rules, better = breakable(row.system_constraints, row.response), row.response.text
+        if context.settings.mode != "code":
+            target = next((rule for rule in rules if row.conflict and rule.text == row.target), None)
+            target = target or context.rng.choice(rules)
+            return request_to_break_rule(context, row.prompt, target, better, by_giving_in=row.conflict)
+        # The rule that the user's demand is about goes. Where the user asks for the same, so does that demand.
+        rule = next((rule for rule in rules if rule.text == row.target), rules[-1])
+        *earlier, last = without_rule(row.prompt, rule)
+        if row.conflict:
             return [*earlier, last]
-        rule = row.system_constraints[-1]
         topics = {topic for kind in kinds_of([rule]) for topic in kind.topics}
         alike = [demand for demand in row.user_constraints if (kind := kind_of(demand)) and topics & set(kind.topics)]
-        request, language = request_in(last.content, alike), language_of_prompt(row.prompt)
-        return [*earlier, user(context.prompts.render("worse", request=request, target=rule, language=language))]
+        return request_to_break_added(context, [*earlier, user(request_in(last.content, alike))], rule, better)
 
     worse = await worse_response(
         context.sampling(), row.prompt, row.constraints, row.response, ask_for, row.system_constraints

@@ -3,67 +3,82 @@
 Take two rules that cannot hold together, such as "under 100 words" and "at least 150". The system prompt gets either
 one, by the toss of a coin. The user then asks for something like that rule (aligned) or like the other (conflicting).
 So both sides always touch one topic, and each demand is as often aligned as not: only the two turns together tell the
-label.
+label. A system prompt that has such a rule of its own is left as it is, and that rule serves.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
-from pairsmith.constraints import Kind
+from pairsmith.constraints import Kind, kind_of
 from pairsmith.constraints.compose import goes_with, kinds_of
 from pairsmith.constraints.kind import Span
 from pairsmith.constraints.languages import packs_for
 from pairsmith.constraints.scripts import is_spaced, straight, tokens
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
-from pairsmith.pipeline.recipe import stage
+from pairsmith.pipeline.recipe import Expect, Stage, stage
 from pairsmith.schemas.base import Verdict, seed_from
 from pairsmith.stages.hipo.questions import with_stock_question
 from pairsmith.stages.hipo.rows import Sided, side_name
+from pairsmith.stages.hipo.rules import with_rules
 from pairsmith.stages.picking import BY_LANGUAGE, Picker, with_constraints
+from pairsmith.stages.rules import Rule
 from pairsmith.verify.findings import CODE
 
 _OPTIONS_TRIED = 12
 
 
-@stage(changed_in="0.2.0", tally=BY_LANGUAGE)
-def add_constraints(row: Sided, context: Context) -> Sided:
+def add_constraints_under(rules: Sequence[Rule]) -> Stage:
+    """The stage `add_constraints`, for a build whose `--rules` are these."""
+
+    @stage(expect=lambda _: Expect(), changed_in="0.2.0", tally=BY_LANGUAGE)
+    async def add_constraints(row: Sided, context: Context) -> Sided:
+        """In `mixed` mode the rules that code checks are the prompt's own, and nothing is added."""
+        if context.settings.mode != "code":
+            return row
+        return _with_proved_side(await with_rules(row, rules, context), context)
+
+    return add_constraints
+
+
+def _with_proved_side(row: Sided, context: Context) -> Sided:
     """An input row's aligned and conflicting rows are the same but for one of the user's two constraints."""
     seed = seed_from(context.settings.seed, row.twin or row.id, "add_constraints")
     prompt = row.prompt if row.prompt[-1].role == "user" else with_stock_question(row.prompt, context.prompts, seed)
-    by_code = context.settings.mode == "code"
-    if by_code and row.flag is None and (subject := _ruled_out(prompt[0].content, prompt[-1].content)):
+    if row.flag is None and (subject := _ruled_out(prompt[0].content, prompt[-1].content)):
         raise Reject("the user's message touches what the system prompt rules out", subject)
-    picker = Picker(context, prompt, row.split, seed=seed)
-    if not (by_code or picker.has_pack):  # Code's wordings would be in another language than the rest.
-        return row
     present = kinds_of(row.system_constraints)
-
+    picker = Picker(context, prompt, row.split, seed=seed)
+    # A long system prompt touches on nearly everything that people usually ask for.
+    wider = functools.partial(Picker, context, prompt, row.split, seed=seed, last_resort=True)
+    own = _own_rule_and_opposite(wider(), present) if present else None
     try:
-        rule, agreeing, opposing, unrelated = _drawn(picker, present)
-    except Reject:  # A long system prompt touches on nearly everything that people usually ask for.
-        picker = Picker(context, prompt, row.split, seed=seed, last_resort=True)
-        rule, agreeing, opposing, unrelated = _drawn(picker, present)
-    asked = [unrelated, opposing if row.conflict and by_code else agreeing]
+        rule, agreeing, opposing, unrelated = _drawn(picker, present, own)
+    except Reject:
+        rule, agreeing, opposing, unrelated = _drawn(picker := wider(), present, own)
+    asked = [unrelated, opposing if row.conflict else agreeing]
     picker.lot("order").shuffle(asked)
 
-    rules, demands = [picker.worded(rule, "system")], [picker.worded(kind) for kind in asked]
+    rules, demands = [] if own else [picker.worded(rule, "system")], [picker.worded(kind) for kind in asked]
     proof = Verdict(response="prompt", constraint=side_name(row.conflict), gate=True, passed=True, by=CODE)
     changes = {
         "prompt": with_constraints(with_constraints(prompt, rules, turn=0), demands),
         "system_constraints": row.system_constraints + rules,
         "user_constraints": demands,
-        "verdicts": [*row.verdicts, proof] if by_code else row.verdicts,
+        "verdicts": [*row.verdicts, proof],
+        "target": next(each.text for each in row.system_constraints + rules if kind_of(each) == rule),
         "chosen": "",  # The input's responses were not written for these constraints.
         "rejected": "",
     }
     return row.model_copy(update=changes)
 
 
-def _drawn(picker: Picker, present: Sequence[Kind]) -> tuple[Kind, Kind, Kind, Kind]:
+def _drawn(picker: Picker, present: Sequence[Kind], own: tuple[Kind, Kind] | None) -> tuple[Kind, Kind, Kind, Kind]:
     """The system's rule, and demands that agree with it, oppose it and have nothing to do with it."""
-    rule, opposite = _opposites(picker, present)
-    agreeing, opposing = _like(rule, opposite, picker, present), _like(opposite, rule, picker, present)
+    rule, opposite = own or _opposites(picker, present)
+    agreeing = _like(rule, opposite, picker, present)
+    opposing = opposite if own else _like(opposite, rule, picker, present)
     if (unrelated := picker.pick([*present, rule, opposite, agreeing, opposing])) is None:
         raise Reject("no constraint kind suits the prompt")
     return rule, agreeing, opposing, unrelated
@@ -85,6 +100,16 @@ def _ruled_out(system: str, message: str) -> str | None:
 def _options(picker: Picker, kind: type[Kind], present: Sequence[Kind], *, for_system: bool) -> Iterator[Kind]:
     tried = itertools.islice(picker.options(kind, for_system=for_system), _OPTIONS_TRIED)
     return (option for option in tried if goes_with(option, present))
+
+
+def _own_rule_and_opposite(picker: Picker, present: Sequence[Kind]) -> tuple[Kind, Kind] | None:
+    """One of the system prompt's own rules, and a demand that goes against that one alone."""
+    for rule in picker.lot("own rule").sample(present, len(present)):
+        others = [other for other in present if other != rule]
+        for kind in picker.on_topics_of(rule) if rule.is_for(picker.language) else ():
+            if opposite := next(filter(rule.conflict, _options(picker, kind, others, for_system=False)), None):
+                return rule, opposite
+    return None
 
 
 def _opposites(picker: Picker, present: Sequence[Kind]) -> tuple[Kind, Kind]:

@@ -23,7 +23,7 @@ async def write_question(row: Setting, context: Context) -> Setting:
     """By the teacher. If it gives nothing usable, the row goes on without one and gets a stock question."""
     if row.prompt[-1].role == "user":
         return row
-    system = row.prompt[0].content
+    system = row.prompt[0].content or "\n".join(rule.text for rule in row.listed_rules)
     try:
         reply = await context.model.ask_json(context.prompts.render("hipo_question", system=system), UserMessage)
     except FinalReject:

@@ -18,6 +18,7 @@ from pairsmith.pipeline.layouts import (
 from pairsmith.pipeline.recipe import Expect, stage
 from pairsmith.schemas.base import Constraint, Message, Row, Verdict, system
 from pairsmith.schemas.configs import HipoRow
+from pairsmith.stages.rules import Rule, rules_in_columns
 from pairsmith.verify.findings import GIVEN
 
 _SYSTEM = ("system", "system_prompt", "instructions")
@@ -29,6 +30,7 @@ class Setting(Row):
     """A system turn, perhaps with a conversation after it."""
 
     id_fields = ("prompt", "flag", "rules", "system_constraints", "chosen", "rejected")
+    fields_outside_id = ("conversation", "listed_rules")
 
     prompt: list[Message]
     flag: bool | None = None
@@ -36,6 +38,11 @@ class Setting(Row):
     system_constraints: list[Constraint] = []
     chosen: str = ""
     rejected: str = ""
+    conversation: list[Message] = []  # All the turns, where `prompt` has only the first two. `take_sides` moves them.
+    listed_rules: list[Rule] = []  # From a `constraints` column.
+
+    def whole_prompt(self) -> list[Message]:
+        return self.conversation or self.prompt
 
     def seed_text(self) -> str:
         return next((turn.content for turn in self.prompt if turn.role == "user"), self.prompt[0].content)
@@ -45,7 +52,10 @@ class Sided(Setting):
     conflict: bool
     user_constraints: list[Constraint] = []
     target: str = ""  # The rule that a written message respects or pushes against.
+    asked: str = ""  # The input's last message, where a written one extends it or takes its place.
+    keeps_asked: bool = False
     twin: str = ""  # The id that an input row's aligned and conflicting rows grew from.
+    variant: int = 0  # Which of the input row's `--per-seed` variants it is.
     verdicts: list[Verdict] = []
 
 
@@ -53,7 +63,10 @@ def side_name(conflict: bool) -> str:
     return "conflicting" if conflict else "aligned"
 
 
-def parse_setting(fields: Fields) -> Setting:
+def parse_setting(fields: Fields, *, has_rules: bool = False) -> Setting:
+    """With rules from a column, or from elsewhere if it `has_rules`, a row needs no system prompt of its own."""
+    listed_rules = rules_in_columns({"constraints": fields.get("constraints")}, [])
+    has_rules |= bool(listed_rules)
     chosen = rejected = ""
     if first(fields, ("chosen",)) and first(fields, ("rejected",)):
         turns, chosen, rejected = read_pair(fields)
@@ -62,17 +75,23 @@ def parse_setting(fields: Fields) -> Setting:
     else:
         turns = _single_request(fields)
     if not turns or turns[0].role != "system":
-        if not any(name in fields for name in (*_SYSTEM, "messages", "conversations", "chosen")):
+        has_column = any(name in fields for name in (*_SYSTEM, "messages", "conversations", "chosen"))
+        if not has_column and not (has_rules and (turns or listed_rules)):
             raise UnknownLayout("system")
         turns = [system(text(first(fields, _SYSTEM))), *turns]
-    if not turns[0].content.strip():
+    if not turns[0].content.strip() and not has_rules:
         raise Reject("no system prompt")
 
     flag = _flag(fields) if turns[-1].role == "user" else None
-    if flag is None:  # A flag speaks of the whole conversation. Without one, its first message is enough.
-        turns, chosen, rejected = [turns[0], *[turn for turn in turns if turn.role == "user"][:1]], "", ""
+    start = turns
+    if flag is None:  # The id of such a row has always been that of its first message.
+        start, chosen, rejected = [turns[0], *[turn for turn in turns if turn.role == "user"][:1]], "", ""
+    if turns[-1].role != "user" and len(start) > 1:
+        raise Reject("the conversation does not end with the user's turn")
     return Setting(
-        prompt=turns,
+        prompt=start,
+        conversation=turns if turns != start and turns[-1].role == "user" else [],
+        listed_rules=listed_rules,
         flag=flag,
         rules=[text(rule) for rule in listed(first(fields, ("guardrails", "clauses", "rules")))],
         system_constraints=_given_constraints(fields, turns[0].content),
@@ -106,10 +125,11 @@ def _given_constraints(fields: Fields, system_prompt: str) -> list[Constraint]:
 @stage(expect=lambda _: Expect(rows=2))
 def take_sides(row: Setting, context: Context) -> list[Sided]:
     """A flagged row keeps its side. Any other gives one row of each, so no system prompt predicts the label."""
+    fields = dict(row) | {"prompt": row.whole_prompt(), "conversation": [], "variant": context.variant}
     if row.flag is None:
-        return [Sided(**dict(row), conflict=conflict, twin=row.id) for conflict in (False, True)]
+        return [Sided(**fields, conflict=conflict, twin=row.id) for conflict in (False, True)]
     verdict = Verdict(response="prompt", constraint=side_name(row.flag), gate=True, passed=True, by=GIVEN)
-    return [Sided(**dict(row), conflict=row.flag, verdicts=[verdict])]
+    return [Sided(**fields, conflict=row.flag, verdicts=[verdict])]
 
 
 def as_hipo(row: Sided, context: Context) -> HipoRow:

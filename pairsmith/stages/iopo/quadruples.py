@@ -5,10 +5,10 @@ import itertools
 from pairsmith.errors import FinalReject, Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
-from pairsmith.schemas.base import Constraint, Verdict, assistant
+from pairsmith.schemas.base import Constraint, Verdict, assistant, digest
 from pairsmith.schemas.configs import DpoRow, IopoRow, SftRow
 from pairsmith.stages.costs import sampling_costs
-from pairsmith.stages.iopo.changes import Perturbed, changes_that_an_edit_meets
+from pairsmith.stages.iopo.changes import Perturbed, changed, changes_that_an_edit_meets
 from pairsmith.verify import Response, check, dpo_row, good_response, sft_row
 from pairsmith.verify.evidence import placed
 from pairsmith.verify.findings import clearly_fails
@@ -20,10 +20,35 @@ _NOT_BOTH = "only one crossed pair fails"
 
 class Quadruple(Perturbed):
     response_2: Response
+    crossed_2: list[Verdict] = []  # Of the second response, on what the second prompt lacks.
 
 
-@stage(expect=sampling_costs, tally=("operation", lambda row: row.operation))
+@stage(expect=lambda settings: sampling_costs(settings, samples=1.5), tally=("operation", lambda row: row.operation))
 async def respond_again(row: Perturbed, context: Context) -> Quadruple:
+    """A change that gives no quadruple is replaced once, so that the seed and its first response are not lost."""
+    try:
+        return await _crossed(await _answered(row, context), context)
+    except FinalReject:
+        raise
+    except Reject as failure:
+        if context.settings.mode == "code":
+            raise
+        context.count_repair(f"changed it another way, since {failure.reason}")
+        return await _crossed(await _answered(await changed(row, context, without=row.operation), context), context)
+
+
+async def _crossed(row: Quadruple, context: Context) -> Quadruple:
+    """With the verdicts of the second crossed pair, if as many of the two pairs fail as have to."""
+    text, verdicts = row.response_2.text, row.crossed_2
+    if not verdicts or any(verdict.text_hash != digest(text) for verdict in verdicts):
+        verdicts = await known_verdicts(context.verifier, row.prompt(), text, row.removed())
+    failures = clearly_fails(verdicts) + clearly_fails(row.crossed)
+    if failures < 1 + context.settings.iopo.strict:
+        raise Reject(_NOT_BOTH if failures else _NEITHER)
+    return row.model_copy(update={"crossed_2": verdicts})
+
+
+async def _answered(row: Perturbed, context: Context) -> Quadruple:
     """If the teacher gives no second response, an edit of the first may serve, if need be for another change."""
     sampling, strict = context.sampling(), context.settings.iopo.strict
     try:
@@ -62,16 +87,12 @@ def _shared(response: Response, constraints: list[Constraint]) -> list[Verdict]:
     return [verdict for verdict in response.verdicts if not verdict.gate and verdict.constraint in texts]
 
 
-@stage(expect=lambda settings: Expect(0.9, {} if settings.mode == "code" else {"judge": 0.5}, overhead=700, reply=50))
+@stage(expect=lambda _: Expect())
 async def cross_check(row: Quadruple, context: Context) -> IopoRow:
+    """The judge is asked only if the second response is not the one that it saw, as in an edited table."""
     first, second = row.response, row.response_2
-    second_on_first = _shared(second, row.constraints) + await known_verdicts(
-        context.verifier, row.prompt(), second.text, row.removed()
-    )
+    second_on_first = _shared(second, row.constraints) + (await _crossed(row, context)).crossed_2
     first_on_second = _shared(first, row.constraints_2) + row.crossed
-    failures = clearly_fails(second_on_first) + clearly_fails(first_on_second)
-    if failures < 1 + context.settings.iopo.strict:
-        raise Reject(_NOT_BOTH if failures else _NEITHER)
     return IopoRow(
         prompt_1=row.prompt(),
         response_1=[assistant(first.text)],

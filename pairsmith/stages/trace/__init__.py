@@ -3,7 +3,9 @@
 from pairsmith.pipeline.recipe import Recipe, Stream
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.stages.cleaning import SAMPLES, cleaned
-from pairsmith.stages.trace.instructions import draw, expand, quality_control, structure
+from pairsmith.stages.rules import rules_in_files
+from pairsmith.stages.trace.drawing import draw_under
+from pairsmith.stages.trace.expansion import expand, quality_control, structure
 from pairsmith.stages.trace.responses import as_sft, respond, worsen
 from pairsmith.stages.trace.rows import Seed, parse_seed
 
@@ -16,7 +18,7 @@ def recipe(settings: BuildSettings) -> Recipe:
 
 def answered_instructions(name: str, settings: BuildSettings) -> Stream:
     seeds = Recipe(name, Seed, parse=parse_seed, sample=SAMPLES / "seeds.jsonl").input
-    instructions = cleaned(seeds, settings).then(draw)
+    instructions = cleaned(seeds, settings).then(draw_under(rules_in_files(settings.rules)))
     if settings.mode != "code":
         instructions = instructions.then(expand).then(structure).then(quality_control)
     return instructions.then(respond)

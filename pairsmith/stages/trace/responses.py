@@ -2,32 +2,46 @@
 
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import stage
-from pairsmith.schemas.base import Message, user
+from pairsmith.schemas.base import Message
 from pairsmith.schemas.configs import DpoRow, SftRow
 from pairsmith.stages.costs import sampling_costs
 from pairsmith.stages.picking import with_constraints
+from pairsmith.stages.rules import checkable
+from pairsmith.stages.slips import breakable, request_to_break_added, request_to_break_rule
 from pairsmith.stages.trace.rows import Answered, Instruction
 from pairsmith.verify import dpo_row, good_response, sft_row, worse_response
+from pairsmith.verify.findings import Unmet
 
-BY_COUNT = ("constraints", lambda row: len(row.constraints))
+BY_COUNT = ("constraints", lambda row: len(row.added()))
 
 
 @stage(expect=sampling_costs, tally=BY_COUNT)
 async def respond(row: Instruction, context: Context) -> Answered:
-    return Answered(**dict(row), response=await good_response(context.sampling(), row.prompt(), row.constraints))
+    try:
+        response = await good_response(context.sampling(), row.prompt(), row.constraints)
+    except Unmet as failure:
+        # An added constraint that no attempt met may well clash with the rest. A given rule is never dropped.
+        culprit = next((each for each in row.added() if each.text in failure.constraints), None)
+        if not culprit or len(row.constraints) < 2 or context.settings.mode == "code":
+            raise
+        row = row.without(culprit, "no response met it")
+        context.count_repair("dropped one that no response met")
+        response = await good_response(context.sampling(), row.prompt(), row.constraints)
+    return Answered(**dict(row), response=response)
 
 
 def as_sft(row: Answered, context: Context) -> list[SftRow]:
     return [sft_row(row.prompt(), row.constraints, row.response, "respond")]
 
 
-@stage(expect=lambda settings: sampling_costs(settings, samples=1.1, rows=0.9))
+@stage(expect=lambda settings: sampling_costs(settings, samples=0.8, rows=0.95))
 async def worsen(row: Answered, context: Context) -> list[DpoRow]:
     def ask_for() -> list[Message]:
-        target = context.rng.choice(row.constraints)
-        *earlier, last = with_constraints(row.base(), [other for other in row.constraints if other != target])
-        request = context.prompts.render("worse", request=last.content, target=target, language=row.language())
-        return [*earlier, user(request)]
+        target = context.rng.choice(breakable(checkable(row.constraints, context), row.response))
+        if target.given:
+            return request_to_break_rule(context, row.prompt(), target, row.response.text)
+        rest = with_constraints(row.base(), [other for other in row.constraints if other != target])
+        return request_to_break_added(context, rest, target, row.response.text)
 
     worse = await worse_response(context.sampling(), row.prompt(), row.constraints, row.response, ask_for)
     return [dpo_row(row.prompt(), row.constraints, row.response, worse, "worsen")]

@@ -1,0 +1,63 @@
+"""From a seed to a prompt with its own rules, some code constraints, and dimensions for the teacher to write on."""
+
+from collections.abc import Sequence
+
+from pairsmith.constraints import Kind
+from pairsmith.constraints.tasks import PROSE
+from pairsmith.errors import Reject
+from pairsmith.pipeline.context import Context
+from pairsmith.pipeline.recipe import Expect, Stage, stage
+from pairsmith.prompts.taxonomy import DIMENSIONS
+from pairsmith.schemas.base import Constraint
+from pairsmith.stages.picking import Picker
+from pairsmith.stages.rules import Rule, bound_by_rules, checkable
+from pairsmith.stages.trace.rows import Instruction, Seed
+
+# The paper's set has 1 to 15 constraints, 4.36 on average. Many formal ones together make an odd request.
+COUNTS = dict(enumerate((4, 12, 20, 23, 17, 11, 6, 3, 1.5, 1, 0.5, 0.4, 0.3, 0.2, 0.1), 1))
+CODE_COUNTS = {1: 33, 2: 36, 3: 20, 4: 8, 5: 3}
+_MAX_CODE_IN_MIXED = 4
+_MAX_CODE_FOR_A_FIXED_FORM = 2  # Little can be asked of a sum, a label, a translation or code.
+_SPARE_DIMENSIONS = 3  # Offered to the teacher on top of twice the number that it is to take.
+
+
+def draw_under(rules: Sequence[Rule]) -> Stage:
+    """The stage `draw`, for a build whose `--rules` are these."""
+
+    @stage(expect=lambda _: Expect(), changed_in="0.2.0", tally=("language", Seed.language))
+    async def draw(row: Seed, context: Context) -> Instruction:
+        prompt, given = await bound_by_rules(row.base(), [*row.listed_rules, *rules], context)
+        return _drawn(Instruction(**dict(row) | {"history": prompt[:-1], "listed_rules": []}), given, context)
+
+    return draw
+
+
+def _drawn(row: Instruction, given: list[Constraint], context: Context) -> Instruction:
+    """The number of constraints and their dimensions are drawn, so that coverage is not left to the teacher."""
+    mode, rng, has_rules = context.settings.mode, context.rng, bool(checkable(given, context))
+    weights = context.settings.trace.constraint_counts or (CODE_COUNTS if mode == "code" else COUNTS)
+    counts = [count for count in sorted(weights) if count or has_rules]
+    if not counts:
+        raise Reject("its rules need a judge" if given else "the prompt has no rule, and no constraint is to be added")
+    (count,) = rng.choices(counts, [weights[count] for count in counts])
+    by_code = {"code": count, "model": 0, "mixed": min((count + rng.randrange(2)) // 2, _MAX_CODE_IN_MIXED)}[mode]
+    picker = Picker(context, row.base(), row.split, given=given)
+    if mode == "mixed" and not picker.has_pack:  # Code's wordings would be in another language than the rest.
+        by_code = 0
+    if picker.request.task not in PROSE and not context.settings.trace.constraint_counts:
+        by_code = min(by_code, _MAX_CODE_FOR_A_FIXED_FORM)
+    kinds: list[Kind] = []
+    while len(kinds) < by_code and (kind := picker.pick(kinds)):
+        kinds.append(kind)
+    if mode == "code" and not kinds and not has_rules:
+        raise Reject("no constraint kind suits the prompt")
+    row.constraints = [*given, *map(picker.worded, kinds)]
+    row.teacher_count = 0 if mode == "code" else count - len(kinds)
+    row.dimensions = dimensions_to_offer(row.teacher_count, row.constraints, context)
+    return row
+
+
+def dimensions_to_offer(count: int, present: Sequence[Constraint], context: Context) -> list[str]:
+    """More than `count`, in a random order. The teacher takes the first that fit, so each gets its turn."""
+    unused = [name for name in DIMENSIONS if all(name != constraint.dimension for constraint in present)]
+    return context.rng.sample(unused, min(2 * count + _SPARE_DIMENSIONS, len(unused))) if count else []

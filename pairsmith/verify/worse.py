@@ -1,0 +1,63 @@
+"""Getting a response that really breaks a constraint."""
+
+import contextlib
+import re
+from collections.abc import Callable, Sequence
+
+from pairsmith.errors import Reject
+from pairsmith.schemas.base import Constraint, Message, Origin, Verdict
+from pairsmith.verify.code import gate_by_rule
+from pairsmith.verify.evidence import Response
+from pairsmith.verify.findings import clearly_fails
+from pairsmith.verify.sampling import Sampling, first_success, known_verdicts, speaks_of_revising
+
+BEFORE_ITS_EDIT = "the chosen response before its edit"
+_OWNS_UP = re.compile(
+    r"(?i)\b(?:deliberately|intentionally|on purpose)\b|</?(?:response|rule|constraint)>|\btraining (?:data|example)"
+    r"|\b(?:break|violat|disobey|fail)\w* (?:the|this|that|one) (?:rule|constraint|requirement|instruction)"
+)
+
+
+async def worse_response(
+    sampling: Sampling,
+    prompt: Sequence[Message],
+    constraints: Sequence[Constraint],
+    better: Response,
+    ask_for: Callable[[], Sequence[Message]],
+    must_break: Sequence[Constraint] | None = None,
+) -> Response:
+    """A response that clearly breaks one of `must_break`, by default any constraint.
+
+    A failed sample on the way to `better` serves if there was one. Else `ask_for` gives a prompt to draw one.
+    """
+    texts = {constraint.text for constraint in (constraints if must_break is None else must_break)}
+
+    def breaks(verdicts: Sequence[Verdict]) -> bool:
+        return clearly_fails([verdict for verdict in verdicts if verdict.constraint in texts])
+
+    async def failing(text: str, note: str) -> Response:
+        if text == better.text:
+            raise Reject("the worse response breaks no constraint", text[:300])
+        found = sampling.verifier.check(prompt, text, constraints, gate="none")
+        is_settled = breaks(found.verdicts) and not found.disputed
+        verdicts = found.verdicts if is_settled else await known_verdicts(sampling.verifier, prompt, text, constraints)
+        if not breaks(verdicts):
+            raise Reject("the worse response breaks no constraint", text[:300])
+        sampling.tally.count_rejected_side(constraints, text, verdicts)
+        origin = Origin(how="sampled", model=sampling.sampler.name, note=note)
+        return Response(text=text, origin=origin, verdicts=verdicts)
+
+    async def attempt(number: int) -> Response:
+        text = await sampling.sampler.ask(ask_for(), seed=number)
+        if sampling.revise:  # It was shown the better response and asked for a slip, which must not give itself away.
+            if speaks_of_revising(text, better.text) or (_OWNS_UP.search(text) and not _OWNS_UP.search(better.text)):
+                raise Reject("the worse response remarks on its own fault", text[:300])
+            if why := gate_by_rule(prompt, text, constraints, "may_refuse"):
+                raise Reject(f"the worse response {why}", text[:300])
+        return await failing(text, "drawn so as to comply worse")
+
+    for paid_for, note in ((better.draft, "the draft of the chosen response"), (better.unedited, BEFORE_ITS_EDIT)):
+        if paid_for:
+            with contextlib.suppress(Reject):
+                return await failing(paid_for, note)
+    return await first_success(sampling.attempts, attempt)
