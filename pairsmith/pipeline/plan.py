@@ -1,6 +1,8 @@
 """What a build would ask and cost, without asking anything."""
 
 import contextlib
+import logging
+import math
 import tempfile
 from pathlib import Path
 
@@ -13,8 +15,10 @@ from pairsmith.pipeline.recipe import Expect, Recipe, Stream
 from pairsmith.pipeline.spool import Spool
 from pairsmith.pipeline.upgrades import Upgrade
 from pairsmith.schemas.base import Row
-from pairsmith.schemas.build import BuildSettings
+from pairsmith.schemas.build import MAX_PER_SEED, BuildSettings
 from pairsmith.schemas.manifest import Manifest, StageRecord
+
+log = logging.getLogger("pairsmith")
 
 
 class Step(BaseModel):
@@ -63,6 +67,8 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None, upgrade
     kept = sum(step.rows_out for step in steps if recipe.main_config in step.writes)
     if settings.rows and kept > settings.rows:
         steps = _steps(route, settings, inputs * settings.rows / kept, row_tokens, measured)
+    elif settings.rows and round(kept) < settings.rows:
+        log.warning("Warning: %s", _too_few_rows(route, settings, settings.rows, inputs, kept))
     if upgrade and upgrade.is_kept:
         free = {"requests": 0, "prompt_tokens": 0, "completion_tokens": 0, "cost": 0}
         steps = [step.model_copy(update=free) for step in steps]
@@ -82,6 +88,23 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None, upgrade
         trial_cost=paid.cost if paid else None,
         notes=[upgrade.notice] if upgrade else [],
     )
+
+
+def _too_few_rows(route: list[Stream], settings: BuildSettings, wanted: int, inputs: int, kept: float) -> str:
+    recipe = route[0].recipe
+    expected = (
+        f"--rows {wanted} will probably not be reached: expect about {round(kept):,} {recipe.main_config} rows "
+        f"from {inputs:,} input rows."
+    )
+    if not kept:
+        return f"{expected} Look at what a trial rejects, with --limit, before adding any."
+    times = wanted / kept
+    more_input = "Raise --limit to" if inputs == settings.limit else "Give"
+    advice = f"{more_input} about {math.ceil(inputs * times):,} input rows"
+    per_seed = math.ceil(settings.per_seed * times)
+    if recipe.varied in route and per_seed <= MAX_PER_SEED:
+        advice += f", or use --per-seed {per_seed}"
+    return f"{expected} {advice}."
 
 
 def _specs(settings: BuildSettings) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pairsmith.schemas.base import Record
 from pairsmith.schemas.models import SMALL_MODEL, ModelSettings
@@ -11,16 +11,36 @@ from pairsmith.schemas.models import SMALL_MODEL, ModelSettings
 Mode = Literal["code", "model", "mixed"]
 
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_PER_SEED = 1000
 
 
 class InputSettings(Record):
-    source: str | None = Field(None, description="A file, a saved dataset or a Hub dataset. Default: a bundled sample.")
+    source: str | list[str] | None = Field(
+        None, description="A file, a saved dataset or a Hub dataset, or a list of them. Default: a bundled sample."
+    )
     config: str | None = Field(None, description="The dataset's config, or the workbook's sheet.")
     split: str | None = Field(None, description="The dataset's split. Default: all of them.")
     columns: dict[str, str] = Field({}, description="Known name to your column, as in input.columns.prompt=question.")
     keep: list[str] = Field([], description="Columns to carry through to the output, as text.")
     encoding: str | None = Field(None, description="A text file's encoding, where it cannot be told.")
     licence: str | None = Field(None, description="The input's licence, for the card.")
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _a_list_only_of_several(cls, source: Any) -> Any:
+        if not isinstance(source, list | tuple):
+            return source
+        if not all(isinstance(item, str | Path) and str(item) for item in source):
+            raise ValueError("each source must be the name of a file or a dataset")
+        names = [str(item) for item in source]
+        return names if len(names) > 1 else names[0] if names else None
+
+    @property
+    def sources(self) -> list[str]:
+        """Those that were named, in order."""
+        if isinstance(self.source, list):
+            return self.source
+        return [self.source] if self.source else []
 
 
 class KindSettings(Record):
@@ -74,7 +94,7 @@ class BuildSettings(Record):
     rules: list[Path] = Field([], description="Files of rules for every response: a rule a line, or YAML or JSON.")
     limit: int | None = Field(None, ge=1, description="Take the first N input rows.")
     shuffle: bool = Field(False, description="Order the input by the seed first.")
-    per_seed: int = Field(1, ge=1, le=1000, description="Variants of each input row.")
+    per_seed: int = Field(1, ge=1, le=MAX_PER_SEED, description="Variants of each input row.")
     rows: int | None = Field(None, ge=1, description="Go on until the main config has N rows.")
     seed: int = Field(0, description="Decides every random choice.")
     test_share: float = Field(0.1, ge=0, le=1, description="The share of seeds that go to the test split.")
