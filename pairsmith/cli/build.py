@@ -16,7 +16,10 @@ def _build_or_plan(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The dataset's folder. `plan` reads a trial from it.")
     ] = None,
-    input: Annotated[str | None, Option(metavar="SRC", help="A file or a dataset. Default: a bundled sample.")] = None,
+    input: Annotated[
+        list[str] | None,
+        Option(metavar="SRC", help="A file or a dataset. Repeat it to read several. Default: a bundled sample."),
+    ] = None,
     model: Annotated[
         str | None, Option(metavar="SPEC", help="The teacher: openai:NAME, vllm:NAME or local:NAME.")
     ] = None,

@@ -17,6 +17,9 @@ from pairsmith.schemas.manifest import Manifest
 
 _FLAGS = {
     "input.source": "--input",
+    "model.base_urls": "--base-url",
+    "judge.base_urls": "--judge-base-url",
+    "rules": "--rules",
     "model.spec": "--model",
     "judge.spec": "--judge",
     "constraints": "--constraints",
@@ -26,7 +29,6 @@ _FLAGS = {
     "seed": "--seed",
     "from_stage": "--from",
 }
-_REPEATED_FLAGS = {"model.base_urls": "--base-url", "judge.base_urls": "--judge-base-url"}
 _NOT_ABOUT_THE_DATA = ("concurrency", "budget", "cache", "model.replicas", "model.ray")
 
 
@@ -34,16 +36,17 @@ def rebuild_command(manifest: Manifest) -> str:
     words = ["pairsmith", "build", manifest.recipe_file or manifest.recipe, "--out", "DIR"]
     for name, value in manifest.changed_settings.items():
         if name in _FLAGS:
-            words += [_FLAGS[name], str(value)]
-        elif name in _REPEATED_FLAGS:
-            words += [word for url in value for word in (_REPEATED_FLAGS[name], url)]
+            for item in value if isinstance(value, list) else [value]:
+                words += [_FLAGS[name], str(item)]
         elif name not in _NOT_ABOUT_THE_DATA:
             words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"]
     return shlex.join(words)
 
 
 def _inert(text: object) -> str:
-    """Text that Markdown shows as it is, on one line."""
+    """Text that Markdown shows as it is, on one line. A list's items are joined with commas."""
+    if isinstance(text, list):
+        return ", ".join(map(_inert, text))
     return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(str(text).split()))
 
 

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Literal, TextIO
 
 from pairsmith.errors import UsageError
 from pairsmith.pipeline.entries import Entry, bounded_lines, column_name, entry
@@ -30,16 +30,30 @@ _ENCODINGS = [
 ]
 _TEXT_FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "txt")
 
+SourceKind = Literal["text", "parquet", "workbook", "saved dataset", "dataset"]
+
 
 def read_records(
-    source: Path | str, settings: InputSettings | None = None, known: Container[str] = ()
+    source: Path | str,
+    settings: InputSettings | None = None,
+    known: Container[str] = (),
+    mapped_names: set[str] | None = None,
 ) -> Iterator[Entry]:
-    """`known` adds to the column names by which a table's header is found."""
+    """`known` adds to the column names by which a table's header is found.
+
+    Each name of `settings.columns` is added to `mapped_names` once a record has had its column.
+    """
     settings = settings or InputSettings()
     mapped = {column_name(name): column_name(column) for name, column in settings.columns.items()}
+    is_one_of_several = len(settings.sources) > 1
     try:
         for record in _entries(str(source), settings, {*KNOWN_COLUMNS, *known, *mapped.values()}):  # type: ignore[misc]
-            yield _renamed(record, mapped) if mapped else record
+            found = {name: column for name, column in mapped.items() if column in record.fields}
+            if mapped_names is not None:
+                mapped_names.update(found)
+            # The mapping may be meant for another source, and must not hide this one's own columns.
+            renaming = found if is_one_of_several else mapped
+            yield _renamed(record, renaming) if renaming else record
     except UsageError as error:
         raise UsageError(f"{source}: {error}") from None
     except UnicodeError as error:
@@ -60,24 +74,41 @@ def _renamed(record: Entry, mapped: dict[str, str]) -> Entry:
     )
 
 
-def _entries(source: str, settings: InputSettings, known: Container[str]) -> Iterator[Entry]:
+def _format_of(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def source_kind(source: str) -> SourceKind | None:
+    """Which reader takes it, if any does. Nothing is opened."""
     path = Path(source).expanduser()
-    format_ = path.name.lower().removesuffix(".gz").rpartition(".")[2]
-    is_file_name = format_ in (*_TEXT_FORMATS, "parquet", "xlsx")
-    if path.is_dir() or (not path.exists() and not is_file_name and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)):
+    if path.is_dir():
+        is_saved = (path / "state.json").exists() or (path / "dataset_dict.json").exists()
+        return "saved dataset" if is_saved else "dataset"
+    format_ = _format_of(path)
+    if format_ in _TEXT_FORMATS:
+        return "text"
+    if format_ in ("parquet", "xlsx"):
+        return "parquet" if format_ == "parquet" else "workbook"
+    return "dataset" if not path.exists() and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) else None
+
+
+def _entries(source: str, settings: InputSettings, known: Container[str]) -> Iterator[Entry]:
+    path, kind = Path(source).expanduser(), source_kind(source)
+    format_ = _format_of(path)
+    if kind in ("saved dataset", "dataset"):
         yield from _dataset(source, path, settings)
     elif not path.exists():
         raise UsageError("no such file.")
-    elif format_ == "parquet":
+    elif kind == "parquet":
         import pyarrow.parquet as pq
 
         batches = pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False).iter_batches(64)
         yield from (
             entry(line, row) for line, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1)
         )
-    elif format_ == "xlsx":
+    elif kind == "workbook":
         yield from read_workbook(path, known, settings.config)
-    elif is_file_name:
+    elif kind == "text":
         with _open_text(path, settings.encoding) as stream:
             if format_ in ("csv", "tsv"):
                 yield from read_csv(stream, known)
@@ -106,7 +137,7 @@ def _dataset(source: str, path: Path, settings: InputSettings) -> Iterator[Entry
     import datasets
 
     try:
-        if (path / "state.json").exists() or (path / "dataset_dict.json").exists():
+        if source_kind(source) == "saved dataset":
             loaded = datasets.load_from_disk(str(path))
         else:
             config = settings.config or ("dpo" if (path / "data" / "dpo").is_dir() else None)

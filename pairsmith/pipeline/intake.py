@@ -1,8 +1,10 @@
 """From records to a recipe's input rows: parsed, named, split and put in order before any model is called."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,8 +20,10 @@ from pairsmith.pipeline.ids import DistinctIds, content_id, id_fields_of
 from pairsmith.pipeline.layouts import UnknownLayout, read_request
 from pairsmith.pipeline.recipe import INPUT, Parser, Recipe, Stream
 from pairsmith.pipeline.spool import Key, Spool, extended
-from pairsmith.schemas.base import Row, Split, digest, seed_from
+from pairsmith.schemas.base import Row, Split, clean, digest, seed_from
 from pairsmith.schemas.build import BuildSettings, InputSettings
+
+log = logging.getLogger("pairsmith")
 
 _GIVE_UP_AFTER = 1000  # Unreadable rows, with none readable.
 
@@ -27,18 +31,18 @@ _GIVE_UP_AFTER = 1000  # Unreadable rows, with none readable.
 def by_column_name(row_type: type[Row], fields: Mapping[str, Any], *, stored: bool = False) -> Row:
     """A text field called `instruction` or `prompt` is filled from any known layout. Stored rows keep their ids."""
     values: dict[str, Any] = {}
-    for name, field in row_type.model_fields.items():
+    for name, info in row_type.model_fields.items():
         if name in Row.model_fields and not stored:
             continue
-        if name in ("instruction", "prompt") and not stored and field.annotation is str:
+        if name in ("instruction", "prompt") and not stored and info.annotation is str:
             request = read_request(fields)
             apart = {"input", "context"} & set(row_type.model_fields)
             values[name] = request.instruction if apart else request.messages()[-1].content
         elif fields.get(name.lower()) is not None:
             values[name] = fields[name.lower()]
-        elif name.lower() not in fields and field.is_required():
+        elif name.lower() not in fields and info.is_required():
             raise UnknownLayout(name)
-        elif field.is_required():
+        elif info.is_required():
             values[name] = None
     try:
         return row_type.model_validate(values)
@@ -50,6 +54,15 @@ def by_column_name(row_type: type[Row], fields: Mapping[str, Any], *, stored: bo
 def _given_split(record: Entry) -> Split | None:
     name = str(record.fields.get("split") or record.split or "").lower()
     return "train" if "train" in name else "test" if re.search("test|val|dev", name) else None
+
+
+@dataclass
+class _Seen:
+    """What reading one source found."""
+
+    rows: int = 0  # That can be used.
+    columns: dict[str, None] = field(default_factory=dict)  # In order, after `input.columns` has renamed them.
+    mapped_names: set[str] = field(default_factory=set)
 
 
 class Intake:
@@ -78,7 +91,7 @@ class Intake:
                 )
         spool.db.executescript("""
             CREATE TABLE intake (turn TEXT, shuffled TEXT, is_test INTEGER, json BLOB);
-            CREATE TABLE unreadable (line INTEGER, reason TEXT, detail TEXT, json BLOB);
+            CREATE TABLE unreadable (source TEXT, line INTEGER, reason TEXT, detail TEXT, json BLOB);
         """)
         self._has_given_split = self._all_to_train = False
         self._ids = DistinctIds(spool.db) if self._resumes or self._row_type.fields_outside_id else None
@@ -86,18 +99,24 @@ class Intake:
     def load(self) -> int:
         """Read the input, and return the number of rows to be taken from it."""
         recipe, settings = self._recipe, self._settings
-        source = settings.input.source or recipe.sample
-        if source is None:
+        if not settings.input.sources and recipe.sample is None:
             raise UsageError(f"The recipe {recipe.name} has no sample of its own. Name an input with --input.")
-        parse = partial(by_column_name, self._row_type, stored=self._resumes)
-        self._read(source, settings.input, parse if self._resumes else recipe.parse or parse, self.carried)
+        sources = settings.input.sources or [str(recipe.sample)]
+        by_name = partial(by_column_name, self._row_type, stored=self._resumes)
+        parse = by_name if self._resumes else recipe.parse or by_name
+        stop_at = None if settings.shuffle or self._turns else settings.limit
+        seen: list[_Seen] = []
+        for source in sources:
+            room = None if stop_at is None else max(0, stop_at - sum(earlier.rows for earlier in seen))
+            seen.append(self._read(source, settings.input, parse, room))
+        self._check_columns(sources, seen)
         for other, parse_other in () if self._resumes else recipe.more_inputs:
-            self._read(other, InputSettings(), parse_other, ())
+            self._read(str(other), InputSettings(), parse_other, stop_at)
 
         db = self._spool.db
         groups = {turn for (turn,) in db.execute("SELECT DISTINCT turn FROM intake")}
         if self._turns and "" not in groups and (missing := set(recipe.required_groups) - groups):
-            raise UsageError(f"{source} has no rows of: {', '.join(sorted(missing))}.")
+            raise UsageError(f"{_has(sources)} no rows of: {', '.join(sorted(missing))}.")
         order = "shuffled, rowid" if settings.shuffle else "rowid"
         if self._turns:
             order = f"row_number() OVER (PARTITION BY turn ORDER BY {order}), turn"
@@ -111,27 +130,28 @@ class Intake:
         self._all_to_train = count == tests and not self._has_given_split and settings.test_share < 1
         return count
 
-    def _read(self, source: Path | str, options: InputSettings, parse: Parser, carried: Sequence[str]) -> None:
+    def _read(self, source: str, options: InputSettings, parse: Parser, room: int | None) -> _Seen:
+        """Store up to `room` rows. With no room, the first is still read, so that a trial shows a bad source."""
         settings, db = self._settings, self._spool.db
-        stop_at = None if settings.shuffle or self._turns else settings.limit
-        good = bad = 0
+        seen, bad = _Seen(), 0
         first_bad: tuple[Entry, Reject] | None = None
-        columns: dict[str, None] = {}
-        for record in read_records(source, options, {name.lower() for name in self._row_type.model_fields}):
+        known = {name.lower() for name in self._row_type.model_fields}
+        for record in read_records(source, options, known, seen.mapped_names):
             try:
                 if record.problem:
                     raise Reject("broken line", record.problem)
-                if len(columns) < 1000:
-                    columns.update(dict.fromkeys(record.fields))
-                row = self._named(parse(record.fields), record)
+                if len(seen.columns) < 1000:
+                    seen.columns.update(dict.fromkeys(record.fields))
+                row = parse(record.fields)
+                if room == 0:
+                    return seen
+                row = self._named(row, record)
             except Reject as reject:
                 bad += 1
                 first_bad = first_bad or (record, reject)
-                stored = to_json(record.fields, fallback=str, bytes_mode="base64")
-                db.execute(
-                    "INSERT INTO unreadable VALUES (?, ?, ?, ?)", (record.line, reject.reason, reject.detail, stored)
-                )
-                if not good and bad >= _GIVE_UP_AFTER and isinstance(reject, UnknownLayout):
+                if room != 0:
+                    self._store_unreadable(source, record, reject)
+                if not seen.rows and bad >= _GIVE_UP_AFTER and isinstance(reject, UnknownLayout):
                     break
                 continue
             values = (
@@ -141,14 +161,29 @@ class Intake:
                 to_json(row),
             )
             db.execute("INSERT INTO intake VALUES (?, ?, ?, ?)", values)
-            good += 1
-            if good == stop_at:
+            seen.rows += 1
+            if seen.rows == room:
                 break
-        found = f"Its columns are: {', '.join(list(columns)[:30])}."
-        if not good:
-            raise UsageError(f"{source}: {_why_none(first_bad, found)}")
-        if missing := [name for name in (*carried, *map(column_name, options.columns)) if name not in columns]:
-            raise UsageError(f"{source} has no column {options.columns.get(missing[0], missing[0])!r}. {found}")
+        if not seen.rows:
+            raise UsageError(f"{source}: {_why_none(first_bad, _columns_of([seen]))}")
+        return seen
+
+    def _store_unreadable(self, source: str, record: Entry, reject: Reject) -> None:
+        stored = to_json(record.fields, fallback=str, bytes_mode="base64")
+        values = (clean(source), record.line, reject.reason, reject.detail, stored)
+        self._spool.db.execute("INSERT INTO unreadable VALUES (?, ?, ?, ?, ?)", values)
+
+    def _check_columns(self, sources: Sequence[str], seen: Sequence[_Seen]) -> None:
+        """A column that is kept or mapped has to be in one of the sources."""
+        mapping = {column_name(name): column for name, column in self._settings.input.columns.items()}
+        for name in (*self.carried, *mapping):
+            if not any(name in source.columns for source in seen):
+                raise UsageError(f"{_has(sources)} no column {mapping.get(name, name)!r}. {_columns_of(seen)}")
+        for name, column in mapping.items():
+            if not any(name in source.mapped_names for source in seen):
+                log.warning(
+                    "Warning: input.columns.%s is ignored: no row that was read has the column %r.", name, column
+                )
 
     def _named(self, row: Row, record: Entry) -> Row:
         row.id = row.id or content_id(row, self.id_fields)
@@ -177,8 +212,10 @@ class Intake:
         return "test" if seed_from(self._settings.seed, lot) / 2**31 < self._settings.test_share else "train"
 
     def unreadable(self) -> Iterator[tuple[int, Reject, bytes]]:
-        for line, reason, detail, stored in self._spool.db.execute("SELECT * FROM unreadable"):
-            yield line, Reject(reason, f"line {line}: {detail}" if detail else f"line {line}"), stored
+        has_several = len(self._settings.input.sources) > 1
+        for source, line, reason, detail, stored in self._spool.db.execute("SELECT * FROM unreadable"):
+            where = f"{source}, line {line}" if has_several else f"line {line}"
+            yield line, Reject(reason, f"{where}: {detail}" if detail else where), stored
 
     def rows(self, count: int) -> Iterator[tuple[Key, Row]]:
         query = "SELECT json FROM taken CROSS JOIN intake ON intake.rowid = id ORDER BY taken.rowid LIMIT ?"
@@ -187,6 +224,15 @@ class Intake:
             if self._all_to_train:
                 row.split = "train"
             yield extended(b"", place), row
+
+
+def _has(sources: Sequence[str]) -> str:
+    return f"{sources[0]} has" if len(sources) == 1 else f"{', '.join(sources[:-1])} and {sources[-1]} have"
+
+
+def _columns_of(seen: Sequence[_Seen]) -> str:
+    names = list(dict.fromkeys(name for source in seen for name in source.columns))
+    return f"{'Its' if len(seen) == 1 else 'Their'} columns are: {', '.join(names[:30])}."
 
 
 def _why_none(first_bad: tuple[Entry, Reject] | None, found: str) -> str:

@@ -28,14 +28,12 @@ class Outputs:
     def settings_to_read(self) -> BuildSettings:
         """`--from` without `--input` reads the folder's own table. An input that this run would replace is refused."""
         settings = self._settings.model_copy(deep=True)
-        if settings.input.source:
-            source, out = Path(settings.input.source).resolve(), self._out.resolve()
-            tables = [self._table(stream.name).resolve() for stream in self._written]
+        out, tables = self._out.resolve(), [self._table(stream.name).resolve() for stream in self._written]
+        for name in settings.input.sources:
+            source = Path(name).expanduser().resolve()
             if source in (out, *tables) or {out / "data", out / "rejected"} & set(source.parents):
-                raise UsageError(
-                    f"This run would overwrite its input, {settings.input.source}. Copy that, or change --out."
-                )
-        elif self._resumes:
+                raise UsageError(f"This run would overwrite its input, {name}. Copy that, or change --out.")
+        if self._resumes and not settings.input.sources:
             settings.input.source = str(self._table(self._route[0].name))
         return settings
 

@@ -48,5 +48,5 @@ def _with_inputs(settings: BuildSettings) -> Recipe:
 
 
 def _has_policy_answers(settings: BuildSettings) -> bool:
-    records = read_records(settings.input.source, settings.input) if settings.input.source else ()
+    records = (record for source in settings.input.sources for record in read_records(source, settings.input))
     return any(first(record.fields, POLICY_COLUMNS) for record in records)
