@@ -14,14 +14,16 @@ from pairsmith.datasets.report import write_report
 from pairsmith.errors import CheckFailed
 from pairsmith.llm import run_sync
 from pairsmith.pipeline.folder import claimed, remove_stale_shards, save_manifest
+from pairsmith.pipeline.ignored import Ignored, in_effect, warn_of
 from pairsmith.pipeline.plan import Plan, make_plan
 from pairsmith.pipeline.progress import Watcher
 from pairsmith.pipeline.recipe import Recipe
 from pairsmith.pipeline.run import run
-from pairsmith.pipeline.upgrades import upgrade_of
+from pairsmith.pipeline.upgrades import Upgrade, upgrade_of
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import Manifest
 from pairsmith.schemas.settings import from_sources
+from pairsmith.stages.ignored_settings import ignored_settings, never_asked
 from pairsmith.stages.recipes import BUILT_IN, find_recipe
 
 log = logging.getLogger("pairsmith")
@@ -44,6 +46,36 @@ def _settings(config: Path | str | None, settings: Overrides, options: Mapping[s
     )
 
 
+def _prepared(recipe: str | Path | Recipe, given: BuildSettings) -> tuple[Recipe, BuildSettings, Ignored]:
+    """The recipe, the settings to run it with, and those that do nothing, of which the user has now been told."""
+    found, built_in = find_recipe(recipe, given), recipe in BUILT_IN
+    found.route(given)  # Refuses an unknown stage.
+    ignored = ignored_settings(found, given, built_in=built_in)
+    warn_of(ignored)
+    # A user's own stages get every setting as it was given.
+    return found, in_effect(given, ignored) if built_in else given, ignored
+
+
+def _upgrade(
+    recipe: str | Path | Recipe, found: Recipe, settings: BuildSettings, out: Path, rebuild: bool
+) -> Upgrade | None:
+    def ignored_in(other: BuildSettings) -> Ignored:
+        return ignored_settings(found, other, built_in=True)
+
+    return upgrade_of(found, settings, out, built_in=recipe in BUILT_IN, rebuild=rebuild, ignored_in=ignored_in)
+
+
+def _leave_off_the_card(manifest: Manifest, settings: BuildSettings, ignored: Ignored) -> None:
+    """Which models a user's own recipe asks is known only once it has run."""
+    if not manifest.built_in and manifest.status == "complete":
+        unasked = {name: why for name, why in never_asked(settings, manifest).items() if name not in ignored}
+        warn_of(unasked)
+        ignored = ignored | unasked
+    manifest.changed_settings = {
+        name: value for name, value in manifest.changed_settings.items() if name not in ignored
+    }
+
+
 def build(
     recipe: str | Path | Recipe,
     out: Path | str,
@@ -57,14 +89,15 @@ def build(
     """Build a dataset in `out`, or continue doing so.
 
     `options` are the command's flags (`input`, `model`, `base_url`, `limit`, `from_stage` and so on), `settings` its
-    `--set` pairs as a mapping, and `config` its settings file. `watcher` is called with the progress twice a second.
+    `--set` pairs as a mapping, and `config` its settings file. `input` may be a list. A setting that does nothing
+    gets a warning. `watcher` is called with the progress twice a second.
     A folder that an earlier release finished with the same settings and input is kept as it is, unless `rebuild`.
     """
-    chosen, out = _settings(config, settings, options), Path(out)
+    given, out = _settings(config, settings, options), Path(out)
 
-    async def work(found: Recipe) -> Manifest:
+    async def work(found: Recipe, chosen: BuildSettings, ignored: Ignored) -> Manifest:
         with claimed(out) as scratch:
-            if upgrade := upgrade_of(found, chosen, out, built_in=recipe in BUILT_IN, rebuild=rebuild):
+            if upgrade := _upgrade(recipe, found, chosen, out, rebuild):
                 log.warning("%s", upgrade.notice)
                 if upgrade.is_kept:
                     return _keep(Built(out, upgrade.earlier))
@@ -72,11 +105,12 @@ def build(
             manifest.built_in = recipe in BUILT_IN
             manifest.recipe_file = None if manifest.built_in or isinstance(recipe, Recipe) else str(recipe)
             manifest.notes += notes_on_languages(manifest, "code" if found.pure else chosen.mode)
+            _leave_off_the_card(manifest, chosen, ignored)
             _finish(Built(out, manifest))
         return manifest
 
-    with kinds_for_one_run(chosen.kinds.files):
-        return run_sync(work(find_recipe(recipe, chosen)))
+    with kinds_for_one_run(given.kinds.files):
+        return run_sync(work(*_prepared(recipe, given)))
 
 
 def _keep(built: Built) -> Manifest:
@@ -127,10 +161,10 @@ def plan(
     **options: Any,
 ) -> Plan:
     """What `build` would ask and cost, from the real input and from any trial in `out`. It calls no model."""
-    chosen, folder = _settings(config, settings, options), Path(out) if out else None
-    with kinds_for_one_run(chosen.kinds.files):
-        found = find_recipe(recipe, chosen)
-        upgrade = upgrade_of(found, chosen, folder, built_in=recipe in BUILT_IN, rebuild=rebuild) if folder else None
+    given, folder = _settings(config, settings, options), Path(out) if out else None
+    with kinds_for_one_run(given.kinds.files):
+        found, chosen, _ = _prepared(recipe, given)
+        upgrade = _upgrade(recipe, found, chosen, folder, rebuild) if folder else None
         return make_plan(found, chosen, folder, upgrade)
 
 

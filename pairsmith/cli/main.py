@@ -6,6 +6,7 @@ import sys
 import typer
 
 from pairsmith.cli import build, dataset, evaluate, train
+from pairsmith.cli.repeats import WarnsOfRepeats
 from pairsmith.errors import PairsmithError
 
 app = typer.Typer(
@@ -19,6 +20,8 @@ build.register(app)
 dataset.register(app)
 train.register(app)
 evaluate.register(app)
+for command in app.registered_commands:
+    command.cls = WarnsOfRepeats
 
 
 class _Notices(logging.Handler):

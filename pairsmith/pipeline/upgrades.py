@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +12,18 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pairsmith.errors import UsageError
 from pairsmith.llm.cache import Cache
 from pairsmith.llm.revision import revision_of
+from pairsmith.pipeline.ignored import without
 from pairsmith.pipeline.intake import Intake
 from pairsmith.pipeline.recipe import INPUT, Recipe
 from pairsmith.pipeline.spool import Spool
 from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import Manifest, total_usage
+from pairsmith.schemas.settings import from_sources
+
+IgnoredIn = Callable[[BuildSettings], Collection[str]]
 
 # Settings that change how or where a build runs, and never its rows. The input is compared by its rows instead.
 _NOT_ABOUT_THE_ROWS = re.compile(
@@ -39,9 +44,12 @@ def _release(name: str) -> tuple[int, ...]:
 
 
 def upgrade_of(
-    recipe: Recipe, settings: BuildSettings, out: Path, *, built_in: bool, rebuild: bool = False
+    recipe: Recipe, settings: BuildSettings, out: Path, *, built_in: bool, rebuild: bool, ignored_in: IgnoredIn
 ) -> Upgrade | None:
-    """None unless `out` holds an earlier release's finished build of this built-in recipe."""
+    """None unless `out` holds an earlier release's finished build of this built-in recipe.
+
+    `ignored_in` names the settings that the recipe has no use for. They are no difference, then or now.
+    """
     earlier = Manifest.read(out).finished() if (out / "manifest.json").exists() else None
     if not (earlier and built_in and earlier.built_in and earlier.recipe == recipe.name):
         return None
@@ -49,7 +57,7 @@ def upgrade_of(
         return None
     built = f"{out} was built by pairsmith {earlier.pairsmith_version}"
     asked_again = _asked_again(recipe, earlier)
-    if difference := "--rebuild was given" if rebuild else _difference(recipe, settings, out, earlier):
+    if difference := "--rebuild was given" if rebuild else _difference(recipe, settings, out, earlier, ignored_in):
         return Upgrade(earlier, False, f"{built}, and is made anew, since {difference}. That {asked_again}")
     kept = f"{built} with the same settings and input, so its rows are kept and nothing is asked."
     return Upgrade(earlier, True, f"{kept} --rebuild makes it anew with today's draws and checks, which {asked_again}")
@@ -72,11 +80,22 @@ def _asked_again(recipe: Recipe, earlier: Manifest) -> str:
     )
 
 
-def _difference(recipe: Recipe, settings: BuildSettings, out: Path, earlier: Manifest) -> str | None:
+def _ignored_then(earlier: Manifest, ignored_in: IgnoredIn) -> Collection[str]:
+    try:
+        return ignored_in(from_sources(BuildSettings, None, earlier.changed_settings))
+    except UsageError:  # Today's release would refuse them, so they differ from this command's.
+        return ()
+
+
+def _difference(
+    recipe: Recipe, settings: BuildSettings, out: Path, earlier: Manifest, ignored_in: IgnoredIn
+) -> str | None:
     """Why the stored rows are not what this command asks for, if they are not."""
     # A setting that the earlier release did not have counts as having had its default.
-    then = dict(_flat(BuildSettings().model_dump(mode="json"))) | dict(_flat(earlier.settings))
-    now = dict(_flat(settings.model_dump(mode="json")))
+    ignored = tuple(f"{name}." for name in _ignored_then(earlier, ignored_in))
+    used = {name: value for name, value in _flat(earlier.settings) if not f"{name}.".startswith(ignored)}
+    then = dict(_flat(BuildSettings().model_dump(mode="json"))) | used
+    now = dict(_flat(without(settings, ignored_in(settings)).model_dump(mode="json")))
     for name in sorted(then.keys() | now.keys()):
         if then.get(name) != now.get(name) and not _NOT_ABOUT_THE_ROWS.fullmatch(name):
             return f"the setting {name} differs"
