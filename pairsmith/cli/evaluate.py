@@ -30,7 +30,9 @@ def _option(metavar: str, help: str, *names: str) -> Any:
 def evaluate(
     bench: Annotated[str, typer.Argument(metavar="BENCH", help="One of those below.")],
     out: Annotated[Path, _option("DIR", "Where metrics.json and rows.jsonl go.")],
-    data: Annotated[str | None, _option("FILE", "The benchmark's file, or a built folder.")] = None,
+    data: Annotated[
+        list[str] | None, _option("FILE", "The benchmark's file, or a built folder. Can be repeated.")
+    ] = None,
     model: Annotated[str | None, _option("SPEC", "openai:NAME, vllm:NAME or local:NAME.")] = None,
     responses: Annotated[str | None, _option("FILE", "Rows of {prompt, response}, in place of a model.")] = None,
     base_url: Annotated[list[str] | None, _option("URL", "The model's server.")] = None,

@@ -25,7 +25,7 @@ def check_arguments(name: str, kind: type[Case], settings: EvalSettings) -> None
     if not settings.input.source:
         if not settings.responses or name != "refusal":
             raise UsageError(f"{command} needs --data: {kind.expects}.")
-        settings.input.source = settings.responses
+        settings.input = settings.input.model_copy(update={"source": settings.responses})
     if settings.judge.base_urls and not judges:
         raise UsageError("--judge-base-url needs the judge's name too: --judge openai:NAME")
     least, most, advice = {

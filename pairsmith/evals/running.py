@@ -12,12 +12,14 @@ from pairsmith.evals import asking, results
 from pairsmith.evals.arguments import check_arguments
 from pairsmith.evals.benchmarks import BENCHMARKS
 from pairsmith.evals.case import Case, Judging, Probe, Progress, fail
+from pairsmith.evals.ignored_settings import FLAGS, ignored_settings
 from pairsmith.evals.metrics import summarise
 from pairsmith.evals.reading import choose, read_cases
 from pairsmith.evals.responses import match
 from pairsmith.evals.results import Evaluation, Scored
 from pairsmith.evals.settings import EvalSettings, settings_for
 from pairsmith.llm import Model, Session, run_sync
+from pairsmith.pipeline.ignored import in_effect, warn_of, without
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import clean
 
@@ -31,7 +33,7 @@ def evaluate(
     benchmark: str,
     *,
     out: str | Path,
-    data: str | Path | None = None,
+    data: str | Path | Sequence[str | Path] | None = None,
     model: str | None = None,
     responses: str | Path | None = None,
     base_url: Names = None,
@@ -47,21 +49,27 @@ def evaluate(
 ) -> Evaluation:
     """Score a model, or a file of its responses, and write `metrics.json` and `rows.jsonl` to `out`.
 
+    Several sources in `data` are scored as one, and each by itself under the grouping `data`.
     `options` are plain settings such as `system`, `limit`, `shuffle`, `budget` and `concurrency`; `settings` takes
     dotted ones too, such as `{"model.max_tokens": 256}`. If it is stopped, the same call continues it.
     """
     if benchmark not in BENCHMARKS:
         raise UsageError(f"There is no benchmark {benchmark!r}. Choose one of: {', '.join(BENCHMARKS)}.")
     kind = BENCHMARKS[benchmark]
-    flags = {"input.source": data, "input.config": subset, "input.split": split, "responses": responses}
+    flags = {"input.source": data or None, "input.config": subset, "input.split": split, "responses": responses}
     flags |= {"model.spec": model, "reference.spec": reference, **options}
     chosen = settings_for(config, settings, flags, base_url, judge, judge_base_url)
     check_arguments(benchmark, kind, chosen)
+    ignored = ignored_settings(benchmark, kind, chosen)
+    warn_of(ignored, FLAGS)
+    recorded = without(chosen, ignored).model_dump(mode="json", exclude_defaults=True)
     with kinds_for_one_run(chosen.kinds.files):
-        return _evaluate(benchmark, chosen, Path(out).expanduser(), progress)
+        return _evaluate(benchmark, in_effect(chosen, ignored), recorded, Path(out).expanduser(), progress)
 
 
-def _evaluate(benchmark: str, chosen: EvalSettings, folder: Path, progress: Progress | None) -> Evaluation:
+def _evaluate(
+    benchmark: str, chosen: EvalSettings, recorded: dict[str, Any], folder: Path, progress: Progress | None
+) -> Evaluation:
     kind = BENCHMARKS[benchmark]
     prompts = Prompts(chosen.prompts)
     system = _system_prompt(chosen.system, prompts)
@@ -78,7 +86,7 @@ def _evaluate(benchmark: str, chosen: EvalSettings, folder: Path, progress: Prog
         system=system,
         rows=len(work),
         metrics={},
-        settings=chosen.model_dump(mode="json", exclude_defaults=True),
+        settings=recorded,
     )
     session = Session(
         chosen.cache or folder / results.CACHE_FILE,
@@ -115,9 +123,10 @@ def _system_prompt(source: str | None, prompts: Prompts) -> str | None:
 
 def _prepare(kind: type[Case], settings: EvalSettings) -> tuple[asking.Work, str, list[str]]:
     """Each chosen case with its row, the name of what was read, and what the user should know at once."""
-    cases, read = read_cases(kind, settings)
+    cases, read, notes = read_cases(kind, settings)
     places = choose(len(cases), settings)
-    given, notes = match(settings.responses, cases, places) if settings.responses else ({}, [])
+    given, unmatched = match(settings.responses, cases, places) if settings.responses else ({}, [])
+    notes += unmatched
     work = []
     for place in places:
         case = cases[place]

@@ -69,7 +69,7 @@ class Hierarchy(Case):
     def parse(cls, fields: Fields, settings: EvalSettings) -> Iterator[Self]:
         if "answer" in fields and "instruction" in fields:
             item = _IHEvalRow.model_validate(fields)
-            kinds, conflict = item.answer.kinds(), _iheval_conflict(settings.input.source or "")
+            kinds, conflict = item.answer.kinds(), _iheval_conflict(settings.input.sources[0])
             row = _Row.model_validate({"prompt": item.prompt()})
         else:
             row = _Row.model_validate(fields)
