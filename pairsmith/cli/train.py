@@ -33,7 +33,9 @@ On several devices: accelerate launch -m pairsmith train ...
 def train(
     context: typer.Context,
     method: Annotated[str, typer.Argument(metavar="METHOD", help="sft, dpo, iopo, mapl, hair or hipo.")],
-    data: Annotated[str | None, typer.Option(metavar="DIR", help="A built folder or a Hub dataset.")] = None,
+    data: Annotated[
+        list[str] | None, typer.Option(metavar="DIR", help="A built folder or a Hub dataset. Repeat it to use several.")
+    ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="A model's folder or Hub name.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the trained model goes.")] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Options as YAML, JSON or TOML.")] = None,
@@ -50,7 +52,7 @@ def train(
     flags = parse_flags(context.args)
     if clash := flags.keys() & {"method", "data", "model", "out", "config"}:
         raise UsageError(f"{clash.pop()} cannot be given that way. See: pairsmith train --help")
-    trainers.train(method, data, model, out, config=config, **(own | flags))
+    trainers.train(method, data or None, model, out, config=config, **(own | flags))
 
 
 def register(app: typer.Typer) -> None:

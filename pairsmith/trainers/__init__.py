@@ -1,5 +1,6 @@
 """Thin layers over TRL. Importing this package does not import torch; using a trainer does."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -35,14 +36,14 @@ __all__ = ["train", *_HOME]
 
 def train(
     method: str,
-    data: str | Path | None = None,
+    data: str | Path | Sequence[str | Path] | None = None,
     model: str | Path | None = None,
     out: str | Path | None = None,
     *,
     config: str | Path | None = None,
     **options: Any,
 ) -> Path:
-    """Train `model` on `data`, a built folder or a Hub dataset, and return the folder that holds the result.
+    """Train `model` on `data`, a built folder, a Hub dataset or a list of them, and return the result's folder.
 
     `options` are `merge`, `judge`, `judge_base_url`, `budget`, and the fields of the method's TRL config and of TRL's
     `ModelConfig`. `config` is a YAML, JSON or TOML file of the same, which arguments override.

@@ -10,7 +10,7 @@ from pairsmith.schemas.configs import CONFIGS
 from pairsmith.trainers.options import usage_errors
 
 _RECIPES = {"sft": "trace", "dpo": "trace", "mapl_intra": "mapl", "mapl_inter": "mapl"}
-_NOT_TRAINED_ON = {"constraints", "source", "operation", *Row.model_fields}
+NOT_TRAINED_ON = {"constraints", "source", "operation", *Row.model_fields}
 
 
 def config_names(data: str) -> list[str]:
@@ -46,7 +46,7 @@ def load_data(data: str, config: str) -> datasets.DatasetDict:
         raise UsageError(f"The `{config}` config of {data} has no train split (it has: {', '.join(splits)}).")
     if config not in names:  # Any dataset with the right columns will do.
         needed = {name for name, field in CONFIGS[config].model_fields.items() if field.is_required()}
-        needed = {name for name in needed - _NOT_TRAINED_ON if not name.startswith("constraints")}
+        needed = {name for name in needed - NOT_TRAINED_ON if not name.startswith("constraints")}
         if not needed <= set(splits["train"].column_names):
             raise missing_config(data, config, names)
     return splits

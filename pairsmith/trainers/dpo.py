@@ -9,9 +9,9 @@ from trl.trainer.utils import global_then_local_main_first
 
 from pairsmith.trainers import losses
 from pairsmith.trainers.configs import PolicyConfig, trl_loss_options
-from pairsmith.trainers.data import load_data
 from pairsmith.trainers.job import Job, flag
 from pairsmith.trainers.loading import say
+from pairsmith.trainers.merging import load_together
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.preference import Metrics, PolicyTrainer, Tokenising, skip_needless_reference
 from pairsmith.trainers.rows import select_variant
@@ -76,7 +76,7 @@ def _as_pair(row: dict[str, Any]) -> dict[str, list[int]]:
 
 
 def run(job: Job) -> None:
-    splits = load_data(job.data, "dpo")
+    splits = load_together(job.sources, "dpo")
     config, options = configure(job, DPOConfig)
     skip_needless_reference(job, config, len(splits["train"]))
     trainer: Any = DPOTrainer

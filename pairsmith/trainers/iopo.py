@@ -7,8 +7,8 @@ from torch import Tensor
 
 from pairsmith.trainers import losses
 from pairsmith.trainers.configs import PolicyConfig
-from pairsmith.trainers.data import load_data
 from pairsmith.trainers.job import Job
+from pairsmith.trainers.merging import load_together
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.preference import Metrics, PolicyTrainer, ranking, skip_needless_reference
 from pairsmith.trainers.running import run_offline
@@ -59,7 +59,7 @@ class IOPOTrainer(PolicyTrainer):
 
 
 def run(job: Job) -> None:
-    splits = load_data(job.data, "iopo")
+    splits = load_together(job.sources, "iopo")
     config, options = configure(job, IOPOConfig)
     skip_needless_reference(job, config, len(splits["train"]))
     run_offline(job, IOPOTrainer, config, options, splits)

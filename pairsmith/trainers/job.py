@@ -1,5 +1,6 @@
 """What the user asked for, gathered from arguments, flags and a file before anything heavy is imported."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 from pairsmith.errors import UsageError
 from pairsmith.schemas.settings import read_options
+
+log = logging.getLogger("pairsmith")
 
 RECORD = "pairsmith_run.json"
 _TRL_NAMES = {"dataset_name": "data", "model_name_or_path": "model", "output_dir": "out"}
@@ -18,7 +21,7 @@ class Job:
     """One training run. `options` are still as the user wrote them: `options.configure` gives them their types."""
 
     method: str
-    data: str
+    data: str | tuple[str, ...]  # A tuple only if there are several.
     model: str
     out: Path
     merge: bool = False
@@ -33,8 +36,9 @@ class Job:
         options = _named(read_options(Path(file)) if file else {})
         options |= _named({name: value for name, value in given.items() if value is not None or name not in _OWN})
         own = {name: options.pop(name, None) for name in _OWN}
-        for name in ("data", "model", "out"):
-            if not own[name] or not isinstance(own[name], str | Path):
+        sources = own["data"] if isinstance(own["data"], list | tuple) else [own["data"]]
+        for name, values in (("data", sources), ("model", [own["model"]]), ("out", [own["out"]])):
+            if not values or not all(value and isinstance(value, str | Path) for value in values):
                 raise UsageError(f"`train` needs --{name}, as a flag or in the --config file.")
         try:
             budget = None if own["budget"] is None else float(own["budget"])
@@ -45,7 +49,7 @@ class Job:
             resume = {"true": True, "last": True, "false": False}.get(str(resume).lower(), str(resume))
         job = cls(
             method=method,
-            data=str(own["data"]),
+            data=tuple(map(str, sources)) if len(sources) > 1 else str(sources[0]),
             model=str(own["model"]).removeprefix("local:"),
             out=Path(own["out"]).expanduser(),
             merge=switch("merge", own["merge"]),
@@ -58,10 +62,19 @@ class Job:
         job._check_out()
         return job
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.data,) if isinstance(self.data, str) else self.data
+
+    @property
+    def data_name(self) -> str:
+        """For messages."""
+        return " + ".join(self.sources)
+
     def _check_out(self) -> None:
         if self.out.exists() and not self.out.is_dir():
             raise UsageError(f"--out {self.out} is a file. Name a folder.")
-        for name, source in (("data", self.data), ("model", self.model)):
+        for name, source in (*(("data", source) for source in self.sources), ("model", self.model)):
             if self.out.resolve() == Path(source).resolve():
                 raise UsageError(f"--out is the same folder as --{name}, and would overwrite it. Name another.")
         theirs = [name for name in _OVERWRITTEN if (self.out / name).exists()]
@@ -91,21 +104,24 @@ def _named(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def parse_flags(arguments: Sequence[str]) -> dict[str, Any]:
     """`--name value`, `--name=value`, `--name a b` (a list), `--name` (true) and `--no-name` (false)."""
-    values: dict[str, list[str]] = {}
-    name = None
+    given: list[tuple[str, list[str]]] = []
     for argument in arguments:
         if argument.startswith("--"):
             name, equals, value = argument[2:].partition("=")
-            name = name.replace("-", "_")
-            values[name] = [value] if equals else []
-        elif name is None:
+            given.append((name.replace("-", "_"), [value] if equals else []))
+        elif not given:
             raise UsageError(f"Unexpected argument {argument!r}. Options are written as --name value.")
         else:
-            values[name].append(argument)
+            given[-1][1].append(argument)
     options: dict[str, Any] = {}
-    for name, items in values.items():
-        if items:
-            options[name] = items[0] if len(items) == 1 else items
-        else:
-            options[name.removeprefix("no_")] = not name.startswith("no_")
+    overridden: dict[str, None] = {}
+    for name, items in given:
+        setting: object = items[0] if len(items) == 1 else items
+        if not items:
+            name, setting = name.removeprefix("no_"), not name.startswith("no_")
+        if options.get(name, setting) != setting:
+            overridden[name] = None
+        options[name] = setting
+    for name in overridden:
+        log.warning("Warning: %s was given with different values. All but the last are ignored.", flag(name))
     return options

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from pairsmith.trainers.configs import PolicyConfig, SharedPrefix
 from pairsmith.trainers.data import config_names, load_data, missing_config
 from pairsmith.trainers.job import Job, switch
 from pairsmith.trainers.loading import is_adapter, say
+from pairsmith.trainers.merging import merged
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.preference import Metrics, PolicyTrainer, Slotted, ranking, skip_needless_reference
 from pairsmith.trainers.running import run_offline
@@ -26,6 +28,7 @@ _TERMS = [
     [("a_prompt_chosen", "a_response"), ("a_prompt_rejected", "a_response")],
     [("b_prompt_chosen", "b_response"), ("b_prompt_rejected", "b_response")],
 ]
+_CONFIGS = ("dpo", "mapl_intra", "mapl_inter")
 _PAIR = ("prompt", "chosen", "rejected")
 _INTRA = ("prompt_chosen", "prompt_rejected", "response")
 _COLUMNS = [*_PAIR, "inter_prompt", *(f"{side}_{name}" for side in "ab" for name in _INTRA)]
@@ -151,18 +154,27 @@ class MAPLRewardTrainer(_Joined, trl.RewardTrainer):
         return (rows.mean(), r) if return_outputs else rows.mean()
 
 
+def load_mapl(sources: Sequence[str]) -> dict[str, Any]:
+    """The joined rows of each split. Beside a `mapl` build, a source may hold plain `dpo` pairs alone."""
+    names = [config_names(source) for source in sources]
+    has_terms = any({"mapl_intra", "mapl_inter"} & set(found) for found in names)
+    for source, found in zip(sources, names, strict=True):
+        if not has_terms or not set(_CONFIGS) & set(found):
+            raise missing_config(source, "mapl_intra", found)
+    builds = []
+    for source, found in zip(sources, names, strict=True):
+        builds.append({name: load_data(source, name) for name in _CONFIGS if name in found})
+        for name in _CONFIGS:
+            if name not in found:
+                say(f"{source} has no `{name}` config, so no pair has that term.")
+    parts = merged(builds, sources)
+    return {split: join_mapl(*(parts.get(name, {}).get(split) for name in _CONFIGS)) for split in ("train", "test")}
+
+
 def run(job: Job) -> None:
     rest = dict(job.options)
     reward = switch("reward_model", rest.pop("reward_model", False))
-    names = config_names(job.data)
-    if not {"mapl_intra", "mapl_inter"} & set(names):
-        raise missing_config(job.data, "mapl_intra", names)
-    parts = []
-    for name in ("dpo", "mapl_intra", "mapl_inter"):
-        parts.append(load_data(job.data, name) if name in names else {})
-        if name not in names:
-            say(f"{job.data} has no `{name}` config, so no pair has that term.")
-    splits = {split: join_mapl(*(part.get(split) for part in parts)) for split in ("train", "test")}
+    splits = load_mapl(job.sources)
     typed = dataclasses.replace(job, options=rest)
     if reward:
         reward_config, options = configure(typed, MAPLRewardConfig)

@@ -15,6 +15,7 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from pairsmith.errors import CheckFailed, RunStopped, UsageError
 from pairsmith.schemas.base import digest
+from pairsmith.trainers.ignored_options import warn_of_ignored
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.loading import model_arguments, say
 from pairsmith.trainers.options import ModelOptions, usage_errors
@@ -134,9 +135,10 @@ def run_offline(job: Job, trainer_class: Any, config: Any, options: ModelOptions
     evaluates = config.eval_strategy != "no"
     test = splits.get("test") if config.do_eval or evaluates else None
     if evaluates and not test:
-        raise UsageError(f"{job.data} has no test rows for --eval-strategy. Leave it out, or build more rows.")
+        raise UsageError(f"{job.data_name} has no test rows for --eval-strategy. Leave it out, or build more rows.")
     if job.resume:
         _checkpoint(job, "")  # Refuse a bad one before the model loads.
+    warn_of_ignored(job, config, options)
     arguments = model_arguments(job, config, options, **model)
     with usage_errors("Cannot start training"):
         job.out.mkdir(parents=True, exist_ok=True)

@@ -40,7 +40,7 @@ def save(trainer: Any, job: Job) -> None:
         write_record(job.out)
     trainer.save_model(str(job.out), _internal_call=True)
     if trainer.args.push_to_hub:
-        trainer.push_to_hub(dataset_name=None if Path(job.data).is_dir() else job.data)
+        trainer.push_to_hub(dataset_name=_hub_dataset(job))
     if trainer.is_world_process_zero():
         # An earlier run's weights of the other kind would be loaded in place of these.
         for pattern in _FULL if lora else _ADAPTER:
@@ -65,14 +65,19 @@ def _merge(out: Path, config: Any, init: dict[str, Any]) -> None:
         (out / name).replace(out / "adapter" / name)
 
 
+def _hub_dataset(job: Job) -> str | None:
+    """The first that is one, since TRL's card links to one alone."""
+    return next((source for source in job.sources if not Path(source).is_dir()), None)
+
+
 def _write_card(trainer: Any, job: Job) -> None:
-    local = Path(job.data).is_dir()
-    trainer.create_model_card(model_name=job.out.resolve().name, dataset_name=None if local else job.data)
+    trainer.create_model_card(model_name=job.out.resolve().name, dataset_name=_hub_dataset(job))
     path = job.out / "README.md"
     # TRL writes "None" for a model that is not on the Hub.
     card = path.read_text(encoding="utf-8").replace('model="None"', f"model={json.dumps(str(job.out))}")
     card = card.replace("[None](https://huggingface.co/None)", f"`{Path(job.model).name}`")
-    lines = [f"Trained by `pairsmith train {job.method}` on `{Path(job.data).resolve().name if local else job.data}`."]
+    names = [Path(source).resolve().name if Path(source).is_dir() else source for source in job.sources]
+    lines = [f"Trained by `pairsmith train {job.method}` on `{'`, `'.join(names)}`."]
     for split, counts in getattr(trainer, "row_counts", {}).items():
         lines.append(f"- {split}: {counts}")
     section = "## Training data\n\n" + "\n".join(lines) + "\n\n## Training procedure"

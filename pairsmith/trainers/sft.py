@@ -8,8 +8,8 @@ from trl.trainer.utils import global_then_local_main_first
 
 from pairsmith.errors import UsageError
 from pairsmith.trainers.configs import Common
-from pairsmith.trainers.data import load_data
 from pairsmith.trainers.job import Job
+from pairsmith.trainers.merging import load_together
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.preference import Tokenising
 from pairsmith.trainers.rows import select_variant
@@ -57,5 +57,5 @@ def _joined(row: dict[str, Any]) -> dict[str, list[int]]:
 
 
 def run(job: Job) -> None:
-    splits = load_data(job.data, "sft")
+    splits = load_together(job.sources, "sft")
     run_offline(job, SFTTrainer, *configure(job, SFTConfig), splits)

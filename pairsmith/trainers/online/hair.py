@@ -9,9 +9,10 @@ from accelerate import PartialState
 
 from pairsmith.errors import RunStopped, UsageError
 from pairsmith.llm.local.loading import free_memory
-from pairsmith.trainers.data import load_data
+from pairsmith.trainers.ignored_options import warn_of_ignored
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.loading import is_adapter, model_arguments, say
+from pairsmith.trainers.merging import load_together
 from pairsmith.trainers.online import reference
 from pairsmith.trainers.online.configs import HAIRConfig
 from pairsmith.trainers.online.demonstrations import HARMLESS, choose_categories, deal, read_rows
@@ -32,13 +33,14 @@ from pairsmith.trainers.tokens import check_template
 
 
 def run(job: Job) -> None:
-    splits = load_data(job.data, "hair")
+    splits = load_together(job.sources, "hair")
     if Path(job.model).is_dir():  # Adapters and records name their base, and are read from other folders.
         job = dataclasses.replace(job, model=str(Path(job.model).resolve()))
     config, options = configure(job, HAIRConfig)
     space, settings = Workspace(job, config, options), judge_settings(job, config)
     phases = _phases(config)
     batch = _check(space)
+    warn_of_ignored(job, config, options, settings)
 
     rows = {split: read_rows(splits.get(split), split) for split in ("train", "test")}
     categories = choose_categories(rows["train"], config.categories)

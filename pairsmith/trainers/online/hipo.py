@@ -19,9 +19,10 @@ from pairsmith.constraints.substance import BEYOND_DOUBT, NonAnswer
 from pairsmith.errors import Reject, UsageError
 from pairsmith.llm import run_sync
 from pairsmith.schemas.configs import HipoRow
-from pairsmith.trainers.data import load_data
+from pairsmith.trainers.ignored_options import warn_of_ignored
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.loading import model_arguments, say
+from pairsmith.trainers.merging import load_together
 from pairsmith.trainers.online import formulas
 from pairsmith.trainers.online.configs import HIPOConfig
 from pairsmith.trainers.online.grpo import OnlineTrainer, Table
@@ -169,12 +170,13 @@ async def _function_scores(
 
 
 def run(job: Job) -> None:
-    splits = load_data(job.data, "hipo")
+    splits = load_together(job.sources, "hipo")
     config, options = configure(job, HIPOConfig)
     settings = judge_settings(job, config)
+    warn_of_ignored(job, config, options, settings)
     evaluates = config.do_eval or config.eval_strategy != "no"
     if evaluates and not splits.get("test"):
-        raise UsageError(f"{job.data} has no test rows to evaluate on. Leave out --do-eval and --eval-strategy.")
+        raise UsageError(f"{job.data_name} has no test rows to evaluate on. Leave out --do-eval and --eval-strategy.")
     data = {"train_dataset": splits["train"], "eval_dataset": splits["test"] if evaluates else None}
     arguments = model_arguments(job, config, options)
     with Judge(settings, config, job.budget) if settings else nullcontext() as judge:
