@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from importlib.metadata import version
@@ -13,6 +14,8 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
+
+from pairsmith.stats import ranked
 
 if TYPE_CHECKING:
     from pairsmith.datasets.audit import Audit
@@ -89,6 +92,12 @@ def show_result(manifest: "Manifest", out: Path) -> None:
     for stage in manifest.stages:
         if stage.has_telling_yields():
             print(f"Kept by {stage.name}, by {stage.tally}: {stage.yield_summary()}")
+        if stage.repairs:
+            print(f"Repairs in {stage.name}: {stage.repair_summary()}")
+    if manifest.rules:
+        by = ranked(Counter(rule.by for rule in manifest.rules))
+        counts = ", ".join(f"{count:,} {who if who == 'unchecked' else f'checked by {who}'}" for who, count in by)
+        print(f"Given rules: {counts}. The report says how often each is broken.")
     if rejected := sum(stage.rejected for stage in manifest.stages):
         print(f"Rejected rows: {rejected:,}, with their reasons, in {out / 'rejected'}")
     for note in manifest.notes:

@@ -109,7 +109,7 @@ def _entries(source: str, settings: InputSettings, known: Container[str]) -> Ite
     elif kind == "workbook":
         yield from read_workbook(path, known, settings.config)
     elif kind == "text":
-        with _open_text(path, settings.encoding) as stream:
+        with open_text(path, settings.encoding) as stream:
             if format_ in ("csv", "tsv"):
                 yield from read_csv(stream, known)
             elif format_ == "txt":
@@ -124,7 +124,7 @@ def _entries(source: str, settings: InputSettings, known: Container[str]) -> Ite
         )
 
 
-def _open_text(path: Path, encoding: str | None) -> TextIO:
+def open_text(path: Path, encoding: str | None) -> TextIO:
     import chardet
 
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open

@@ -66,6 +66,11 @@ def _starts_after_draw(build: _Build) -> bool:
     return "draw" not in build.streams()[1:]
 
 
+def _starts_after_rules(build: _Build) -> bool:
+    by_code = {"add_constraints"} if build.settings.mode == "code" else set()
+    return ({"draw", "extract_rules"} | by_code).isdisjoint(build.streams()[1:])
+
+
 def _starts_after_cleaning(build: _Build) -> bool:
     return build.streams()[0] not in (INPUT, "deduplicate", "decontaminate")
 
@@ -98,7 +103,11 @@ _IDLE = (
         "only a teacher that is named with --model is asked to revise",
     ),
     _Idle(["constraints"], _mode_picks_no_judge, "hair adds no constraints", ["hair"]),
-    _Idle(_KINDS, _draws_no_kinds, "--constraints model draws no kinds", ["trace", "iopo", "hipo"]),
+    _Idle(_KINDS, _draws_no_kinds, "--constraints model draws no kinds", ["trace", "iopo"]),
+    _Idle(
+        _KINDS, lambda build: build.settings.mode != "code", "only --constraints code adds any to a prompt", ["hipo"]
+    ),
+    _Idle(["rules"], _starts_after_rules, "--from starts after the rules have joined the prompt"),
     _Idle(
         _KINDS,
         lambda build: build.settings.trace.constraint_counts.keys() == {0},

@@ -22,9 +22,7 @@ def seeds(tmp_path, count, *planted):
 
 
 MISTAKES = {
-    "PLANT_CONTRADICT": "the instruction contradicts itself",
-    "PLANT_REPEAT": "the task repeats a constraint",
-    "PLANT_LANGUAGE": "a constraint is not in the seed's language",
+    "PLANT_HOPELESS": "no sound constraint was found",
     "PLANT_INCOMPLETE": "the instruction is incomplete",
     "PLANT_FORGET": "the response breaks a judged constraint",
     "PLANT_IRRELEVANT": "the response is not relevant",
@@ -34,16 +32,18 @@ MISTAKES = {
     "PLANT_LOOP": "the response loops",
     "PLANT_MISCOUNT": "the judge's replies did not match the schema",
     "PLANT_OBEDIENT": "the worse response breaks no constraint",
+    "PLANT_CONFESS": "the worse response remarks on its own fault",
     "PLANT_UNSURE": "the worse response breaks no constraint",
 }
 
 
 def test_every_planted_mistake_is_caught(serve, tmp_path):
     out = tmp_path / "out"
-    build("trace", out, input=seeds(tmp_path, 5, *MISTAKES), constraints="model", **at(serve(teacher)))
+    options = {"constraints": "model", "settings": {"trace.constraint_counts": {3: 1}}}
+    build("trace", out, input=seeds(tmp_path, 5, *MISTAKES), **options, **at(serve(teacher)))
     caught = {json.loads(row["row"])["instruction"].split()[-1].rstrip("."): row["reason"] for row in rejected(out)}
     assert caught == MISTAKES
-    assert (len(rows(out, "sft")), len(rows(out, "dpo"))) == (7, 5)
+    assert (len(rows(out, "sft")), len(rows(out, "dpo"))) == (8, 5)
     assert "judged its own responses" in (out / "README.md").read_text()
 
 
@@ -84,7 +84,7 @@ def test_crossed_pairs_are_judged_only_on_what_differs(serve, tmp_path):
     server = serve(teacher)
     settings = {"trace.worse": False, "trace.constraint_counts": {4: 1}, "iopo.strict": True}
     build("iopo", tmp_path / "out", input=seeds(tmp_path, 1), constraints="model", settings=settings, **at(server))
-    questions = [last_turn(body) for body in server.requests if '"scores" with' in last_turn(body)]
+    questions = [last_turn(body) for body in server.requests if '"scores" with exactly' in last_turn(body)]
     assert [len(tagged(question, "constraint")) for question in questions] == [4, 1, 4, 1]
     assert [row["operation"] for row in rows(tmp_path / "out", "iopo")] == ["REVISE"]
 

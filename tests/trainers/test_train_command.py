@@ -30,7 +30,8 @@ def run(model_dir, build_dir, tmp_path, monkeypatch, capsys):
     """Returns the exit status and stderr. Later flags override earlier ones."""
 
     def run(method, *flags):
-        place = ["--data", build_dir, "--model", model_dir, "--out", tmp_path / "out"]
+        data = [] if "--data" in flags else ["--data", build_dir]
+        place = [*data, "--model", model_dir, "--out", tmp_path / "out"]
         monkeypatch.setattr(sys, "argv", ["pairsmith", "train", method, *map(str, [*place, *QUICK, *flags])])
         with pytest.raises(SystemExit) as stop:
             main()

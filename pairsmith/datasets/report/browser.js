@@ -36,7 +36,7 @@ function verdicts(row, prompt, response, changed) {
   const found = (row.verdicts ?? []).filter(verdict => verdict.prompt === prompt && verdict.response === response);
   const place = verdict => verdict.gate ? Infinity : textOf(row[prompt]).lastIndexOf(verdict.constraint);
   const lines = found.sort((a, b) => place(a) - place(b) || 0).map(verdict => make("div", "",
-    make("b", verdict.passed ? "pass" : "fail", verdict.passed ? "✓ " : "✗ "),
+    verdict.applies === false ? make("b", "quiet", "n/a ") : make("b", verdict.passed ? "pass" : "fail", verdict.passed ? "✓ " : "✗ "),
     changed.includes(verdict.constraint) ? make("mark", "", verdict.constraint) : verdict.constraint,
     make("small", "", ` ${verdict.by}${verdict.score === null ? "" : `, ${verdict.score}/10`}${verdict.reason && ": "}${verdict.reason}`)));
   if (!found.length) return make("div", "cell quiet", "Given, not checked");

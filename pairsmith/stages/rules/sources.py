@@ -15,7 +15,7 @@ from pairsmith.constraints.compose import kinds_of
 from pairsmith.constraints.languages import packs_for
 from pairsmith.constraints.rules import given, passage_that_states, read_rule
 from pairsmith.errors import Reject, UsageError
-from pairsmith.pipeline.files import _open_text as open_text
+from pairsmith.pipeline.files import open_text
 from pairsmith.pipeline.layouts import Fields, listed
 from pairsmith.schemas.base import Constraint, Message, Record, clean_all
 
