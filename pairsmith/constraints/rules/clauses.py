@@ -13,7 +13,7 @@ from pairsmith.constraints.kind import Kind
 from pairsmith.constraints.languages import Pack
 from pairsmith.constraints.languages.names import language_called
 from pairsmith.constraints.registry import KINDS
-from pairsmith.constraints.scripts import QUOTATION
+from pairsmith.constraints.scripts import QUOTATION, for_matching
 
 # Patterns that state a kind with fixed arguments. Of several ids, the first that suits the language is taken.
 _FIXED: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
@@ -40,22 +40,25 @@ _COUNTED = {
 _FORBIDDEN = ("keywords:forbidden_words", "zh:forbidden_words", "unspaced:forbidden_words")
 # What each pattern for a limit adds to its number, to give the fewest and the most that are allowed.
 _LIMITS = {"under": (None, -1), "at_most": (None, 0), "at_least": (0, None), "over": (1, None), "exactly": (0, 0)}
-_BLANK_TO_FILL = re.compile(r"[\[{<]|\.\.\.|…|_{2}")
-_QUOTED = re.compile(rf"{QUOTATION}|(?<!\w)'.+?'(?!\w)")
+_BLANK_TO_FILL = re.compile(
+    r"[\[{<【(（〇○◯×某~～〜]|\.\.\.|…|_|[$%][A-Za-z]|(?<![A-Za-z])(?:X+|XYZ?|xx+|NAME)(?![A-Za-z])"
+)
+_QUOTED = re.compile(rf"{QUOTATION}|(?<!\w)'(?:[^'\n]|'(?=\w)){{1,300}}'(?!\w)")
 
 
 def kinds_stated(clause: str, pack: Pack) -> list[Kind]:
     """Empty unless the clause says just what these kinds say. It has no mark at its end."""
+    clause = plainly(clause)
     if id := _own_wordings(pack).get(clause.lower()):
         return [make_kind(id, {})]
-    for name, (ids, args) in _FIXED.items():
-        if pack.statements[name].fullmatch(clause):
-            return [make_kind(_suited(ids, pack), args)]
-    return _limits(clause, pack) or list(_with_words(clause, pack))
+    fixed = (stated for name, stated in _FIXED.items() if pack.statements[name].fullmatch(clause))
+    kinds = [make_kind(_suited(ids, pack), args) for ids, args in fixed]
+    return kinds or _limits(clause, pack) or list(_with_words(clause, pack))
 
 
 def phrase_stated(sentence: str, pack: Pack, *, ends_its_line: bool) -> Kind | None:
     """A fixed opening or ending. Without quotation marks, only the end of the line shows where the phrase stops."""
+    sentence = plainly(sentence)
     for name, id, argument in (
         ("start_phrase", "startend:start_phrase", "phrase"),
         ("end_phrase", "startend:end_checker", "end_phrase"),
@@ -63,11 +66,17 @@ def phrase_stated(sentence: str, pack: Pack, *, ends_its_line: bool) -> Kind | N
         if match := pack.statements[name].fullmatch(sentence):
             said = match["phrase"].strip()
             quoted = _QUOTED.fullmatch(said.rstrip(".。"))
-            is_announced = ends_its_line and sentence[: match.start("phrase")].rstrip()[-1] in ":："
+            is_announced = ends_its_line and sentence[: match.start("phrase")].rstrip().endswith((":", "："))
+            is_announced &= not said[:1].islower()  # "End with: a short summary" describes the ending.
             phrase = quoted[0][1:-1].strip() if quoted else said if is_announced and not _QUOTED.search(said) else ""
             if phrase and not _BLANK_TO_FILL.search(phrase):
                 return make_kind(id, {argument: phrase})
     return None
+
+
+def plainly(text: str) -> str:
+    """As the patterns expect it: in one spelling, with single plain spaces and nothing in bold."""
+    return " ".join(for_matching(text).replace("**", "").split())
 
 
 def without_quotations(text: str) -> str:
@@ -90,7 +99,11 @@ def _suited(ids: tuple[str, ...], pack: Pack) -> str:
 def _number(text: str, pack: Pack) -> int:
     if digits := re.sub(r"\D", "", text):
         return int(digits)
-    return next((value for value, names in enumerate(pack.phrases.numbers, 1) if text.lower() in names.split("|")), 0)
+    for place, entry in enumerate(pack.phrases.numbers, 1):
+        names = entry.casefold().split("|")
+        if text.casefold() in names:
+            return int(names[0]) if names[0].isdecimal() else place
+    return 0
 
 
 def _limits(clause: str, pack: Pack) -> list[Kind]:

@@ -5,19 +5,28 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
+from pairsmith.constraints.catalog import kind_of
+from pairsmith.constraints.demands import demands_of
 from pairsmith.constraints.languages import Pack, pack_of, packs_for
 from pairsmith.constraints.languages.detection import evident_language
+from pairsmith.constraints.languages.names import languages_named
 from pairsmith.constraints.languages.registry import pack_languages
+from pairsmith.constraints.rules.clauses import plainly
 from pairsmith.constraints.rules.sentences import given, is_conditional, read_sentence
 from pairsmith.constraints.text import sentences
 from pairsmith.schemas.base import Constraint
 
 MAX_JUDGED_RULES = 20  # More would not get a judge's attention, so neighbouring sentences are then taken together.
 
-_ITEM_MARK = re.compile(r"\s*(?:[-*•+]|\d{1,2}[.)])\s+")
+_ITEM_MARK = re.compile(
+    r"\s*+(?:(?:[-–*•+]|\d{1,2}[.)])\s+|(?:・|\d{1,2}[、．）]|\d{1,2}\.(?=[^\x00-\x7f])|[（(]\d{1,2}[）)])\s*)"
+)
 _LEAD_IN = re.compile(r"[:：][\s*_]{0,9}$")
-_HEADING = re.compile(r"\s*+(?:#.*|\*\*[^*]++\*\*\s*|<[^/<>][^<>]*+>\s*)")
+_END_MARK = re.compile(r"""[.!?:。！？：]["'”“»」)\s*_]{0,9}$""")
+_HEADING = re.compile(r"\s*+(?:(?P<level>#++).*|■.*|\*\*[^*]++(?<![.!。！])\*\*\s*|【[^】]++】\s*|\[[^]]++\]\s*)")
+_TAG = re.compile(r"\s*+<(?P<closes>/)?(?P<name>[^/<>][^<>]*+)>\s*")
 
 
 def rules_in(system_prompt: str) -> list[Constraint]:
@@ -55,45 +64,110 @@ def _packs(text: str) -> tuple[Pack, ...]:
 
 @lru_cache(maxsize=1024)  # Many rows share their rules.
 def _read(text: str, packs: tuple[Pack, ...]) -> tuple[Constraint, ...]:
-    return tuple(distinct(_by_sentence(text, packs)))
+    return tuple(distinct(_rules(text, packs)))
 
 
 def _says(name: str, text: str, packs: tuple[Pack, ...]) -> bool:
-    return any(pack.statements[name].search(text[:1000]) for pack in packs)
+    start = plainly(text[:1000])
+    return any(pack.statements[name].search(start) for pack in packs)
 
 
-def _by_sentence(text: str, packs: tuple[Pack, ...]) -> Iterator[Constraint]:
-    for line, is_general in _lines(text, packs):
+class _Sentence(NamedTuple):
+    text: str
+    rules: list[Constraint]
+    is_special: bool  # Whether it is meant for some cases only.
+
+
+def _rules(text: str, packs: tuple[Pack, ...]) -> Iterator[Constraint]:
+    """A rule is left to the judge if another sentence, wherever it stands, may make an exception to it."""
+    read = list(_by_sentence(text, packs))
+    special = demands_of(*dict.fromkeys(sentence.text for sentence in read if sentence.is_special))
+    named = {code for pack in packs for code in languages_named(text, pack.code)}
+
+    def holds(rule: Constraint) -> bool:
+        if not (kind := kind_of(rule)):
+            return True
+        if kind.id == "language:response_language" and len(named) > 1:
+            return False
+        return not any(topic in special for topic in kind.topics[:2])
+
+    for sentence in read:
+        kept = list(filter(holds, sentence.rules))
+        yield from kept if kept == sentence.rules else [*kept, given(sentence.text)]
+
+
+def _by_sentence(text: str, packs: tuple[Pack, ...]) -> Iterator[_Sentence]:
+    for line, is_general, next_line in _lines(text, packs):
         parts = sentences(line)
+        is_set_apart, follows_unread = not is_general, False
         for sentence, following in itertools.zip_longest(parts, parts[1:], fillvalue=""):
             is_label = _LEAD_IN.search(sentence) and not is_conditional(sentence, packs)
             if is_label or _says("role", sentence, packs):
                 continue
-            if is_general and not _says("exception", following, packs):
-                read = read_sentence(sentence, packs, ends_its_line=not following)
+            has_exception = _says("exception", following, packs) or _says("proviso", following or next_line, packs)
+            if is_general and not has_exception and not (follows_unread and _says("refers_back", sentence, packs)):
+                rules = read_sentence(sentence, packs, ends_its_line=not following)
             else:
-                read = [given(sentence)]
-            yield from read
+                rules = [given(sentence)]
+            is_unread = not all(rule.kind for rule in rules)
             # What follows a condition, or the mention of a title or a summary, may be meant for that alone.
-            is_general &= all(rule.kind for rule in read) or not _says("special_case", sentence, packs)
+            narrows = is_unread and _says("special_case", sentence, packs)
+            is_exception = is_conditional(sentence, packs) or _says("proviso", sentence, packs)
+            yield _Sentence(sentence, rules, is_set_apart or is_exception)
+            is_general &= not narrows
+            follows_unread = is_unread and not _says("about_the_response", sentence, packs)
 
 
-def _lines(text: str, packs: tuple[Pack, ...]) -> Iterator[tuple[str, bool]]:
-    """Each line without its list mark, and whether what stands above it leaves it a rule for every response."""
-
-    def is_general(label: str) -> bool:
-        return _says("general_heading", label, packs) and not _says("special_case", label, packs)
-
-    by_heading = by_lead_in = True
-    is_in_code = was_item = False
-    for line in filter(str.strip, text.splitlines()):
-        item = _ITEM_MARK.match(line)
+def _lines(text: str, packs: tuple[Pack, ...]) -> Iterator[tuple[str, bool, str]]:
+    """Each line without its list mark, whether its place leaves it a rule for every response, and the next line."""
+    lines = [line for line in text.removeprefix("\ufeff").splitlines() if line.strip()]
+    headings: dict[int, bool] = {}  # By level, whether each that is in force is a general one.
+    tags: list[tuple[str, bool]] = []
+    by_lead_in = True
+    is_in_code = was_item = was_cut = False
+    for place, (line, next_line) in enumerate(itertools.zip_longest(lines, lines[1:], fillvalue="")):
+        item, next_item = _ITEM_MARK.match(line), _ITEM_MARK.match(next_line)
         is_in_code ^= line.count("```") % 2 == 1
         by_lead_in |= was_item and not item and not line[0].isspace()  # The list that it led in has ended.
         was_item = bool(item)
-        if _HEADING.fullmatch(line):
-            by_heading, by_lead_in = is_general(line), True
+        if tag := _TAG.fullmatch(line):
+            if not tag["closes"]:
+                tags.append((tag["name"], _is_general(tag["name"], packs) and all(by for _, by in tags[-1:])))
+            elif tags and tags[-1][0] == tag["name"]:
+                tags.pop()
+            by_lead_in = True
             continue
-        yield line[item.end() :] if item else line, by_heading and by_lead_in and not is_in_code
-        if _LEAD_IN.search(line):
-            by_lead_in = is_general((sentences(line) or [line])[-1]) and (by_lead_in or not item)
+        if heading := _HEADING.fullmatch(line):
+            level = min(len(heading["level"] or "") or 7, 7)
+            is_title = place == 0 and level == 1 and next_line.startswith("##")  # As in "# Acme Support".
+            headings = {above: is_general for above, is_general in headings.items() if above < level}
+            headings[level] = not _says("special_case", line[2:], packs) if is_title else _is_general(line, packs)
+            by_lead_in = True
+            continue
+        own, following = line[item.end() :] if item else line, next_line[next_item.end() :] if next_item else next_line
+        is_cut = not next_item and _is_cut(own, following)
+        by_place = by_lead_in and all(headings.values()) and all(by for _, by in tags[-1:])
+        yield own, by_place and not (is_in_code or is_cut or was_cut), following
+        was_cut = is_cut
+        heads_a_list = bool(next_item) and (not item or _indent(next_line) > _indent(line))
+        if _LEAD_IN.search(line) or (heads_a_list and not _END_MARK.search(line)):
+            by_lead_in = _is_general((sentences(own) or [own])[-1], packs) and (by_lead_in or not item)
+        elif heads_a_list and _says("special_case", own, packs):
+            by_lead_in = False
+
+
+def _is_general(label: str, packs: tuple[Pack, ...]) -> bool:
+    """Whether a heading says no more than that rules follow. "Date format" and "Rules for refunds" say more."""
+    words = " ".join(re.findall(r"[^\W\d_]+", plainly(label[:200])))
+    return any(pack.statements["general_heading"].fullmatch(words) for pack in packs)
+
+
+def _is_cut(line: str, next_line: str) -> bool:
+    """Whether a sentence goes on in the next line, as in a text that is wrapped at a fixed width."""
+    if line.rstrip().endswith((",", "，", "、")):
+        return True
+    return not _END_MARK.search(line) and not line.islower() and next_line.lstrip()[:1].islower()
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
