@@ -67,7 +67,8 @@ def phrase_stated(sentence: str, pack: Pack, *, ends_its_line: bool) -> Kind | N
             said = match["phrase"].strip()
             quoted = _QUOTED.fullmatch(said.rstrip(".。"))
             is_announced = ends_its_line and sentence[: match.start("phrase")].rstrip().endswith((":", "："))
-            is_announced &= not said[:1].islower()  # "End with: a short summary" describes the ending.
+            # "End with: a short summary" describes the ending. A rule in capitals does not show whether it does.
+            is_announced &= not (said[:1].islower() or sentence.isupper())
             phrase = quoted[0][1:-1].strip() if quoted else said if is_announced and not _QUOTED.search(said) else ""
             if phrase and not _BLANK_TO_FILL.search(phrase):
                 return make_kind(id, {argument: phrase})

@@ -26,6 +26,8 @@ _ITEM_MARK = re.compile(
 _LEAD_IN = re.compile(r"[:：][\s*_]{0,9}$")
 _END_MARK = re.compile(r"""[.!?:。！？：]["'”“»」)\s*_]{0,9}$""")
 _HEADING = re.compile(r"\s*+(?:(?P<level>#++).*|■.*|\*\*[^*]++(?<![.!。！])\*\*\s*|【[^】]++】\s*|\[[^]]++\]\s*)")
+_BARE_HEADING = re.compile(r"\w++(?: \w++){0,2}")
+_NO_END = re.compile(r"[」”]\w|\b(?:max|min)\. \d", re.I)  # Where sentencex ends a sentence that goes on.
 _TAG = re.compile(r"\s*+<(?P<closes>/)?(?P<name>[^/<>][^<>]*+)>\s*")
 
 
@@ -67,6 +69,7 @@ def _read(text: str, packs: tuple[Pack, ...]) -> tuple[Constraint, ...]:
     return tuple(distinct(_rules(text, packs)))
 
 
+@lru_cache(maxsize=1024)  # System prompts that differ still share sentences.
 def _says(name: str, text: str, packs: tuple[Pack, ...]) -> bool:
     start = plainly(text[:1000])
     return any(pack.statements[name].search(start) for pack in packs)
@@ -98,7 +101,7 @@ def _rules(text: str, packs: tuple[Pack, ...]) -> Iterator[Constraint]:
 
 def _by_sentence(text: str, packs: tuple[Pack, ...]) -> Iterator[_Sentence]:
     for line, is_general, next_line in _lines(text, packs):
-        parts = sentences(line)
+        parts = _sentences(line)
         is_set_apart, follows_unread = not is_general, False
         for sentence, following in itertools.zip_longest(parts, parts[1:], fillvalue=""):
             is_label = _LEAD_IN.search(sentence) and not is_conditional(sentence, packs)
@@ -113,9 +116,21 @@ def _by_sentence(text: str, packs: tuple[Pack, ...]) -> Iterator[_Sentence]:
             # What follows a condition, or the mention of a title or a summary, may be meant for that alone.
             narrows = is_unread and _says("special_case", sentence, packs)
             is_exception = is_conditional(sentence, packs) or _says("proviso", sentence, packs)
-            yield _Sentence(sentence, rules, is_set_apart or is_exception)
+            yield _Sentence(sentence, rules, is_set_apart or is_exception or narrows)
             is_general &= not narrows
-            follows_unread = is_unread and not _says("about_the_response", sentence, packs)
+            opening = plainly(sentence[:200])
+            follows_unread = is_unread and not any(p.statements["about_the_response"].match(opening) for p in packs)
+
+
+def _sentences(line: str) -> list[str]:
+    spans: list[tuple[int, int]] = []
+    inside = {match.start() + len(match[0][:-1].rstrip()) for match in _NO_END.finditer(line)}
+    end = 0
+    for part in sentences(line):
+        start = max(line.find(part, end), end)
+        goes_on, end = end in inside, start + len(part)
+        spans.append((spans.pop()[0] if goes_on else start, end))
+    return [line[start:end] for start, end in spans]
 
 
 def _lines(text: str, packs: tuple[Pack, ...]) -> Iterator[tuple[str, bool, str]]:
@@ -152,8 +167,8 @@ def _lines(text: str, packs: tuple[Pack, ...]) -> Iterator[tuple[str, bool, str]
         heads_a_list = bool(next_item) and (not item or _indent(next_line) > _indent(line))
         if _LEAD_IN.search(line) or (heads_a_list and not _END_MARK.search(line)):
             by_lead_in = _is_general((sentences(own) or [own])[-1], packs) and (by_lead_in or not item)
-        elif heads_a_list and _says("special_case", own, packs):
-            by_lead_in = False
+        elif heads_a_list or _says("leads_in", own, packs) or _BARE_HEADING.fullmatch(line):
+            by_lead_in &= not _says("special_case", own, packs)
 
 
 def _is_general(label: str, packs: tuple[Pack, ...]) -> bool:

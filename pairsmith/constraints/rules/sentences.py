@@ -1,6 +1,7 @@
 """One sentence of a rule, parted into what code can check and what takes a judge."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from pairsmith.constraints.kind import Kind
 from pairsmith.constraints.languages import Pack
@@ -9,7 +10,7 @@ from pairsmith.constraints.scripts import straight
 from pairsmith.schemas.base import Constraint
 
 _LONGEST = 400  # Characters. No longer sentence is one that the patterns know.
-_END_MARKS = " .!。！;；*\u00a0\u202f"
+_END_MARKS = " .!。！;；*)\u00a0\u202f"
 
 
 def given(text: str, kind: Kind | None = None) -> Constraint:
@@ -29,9 +30,11 @@ def read_sentence(sentence: str, packs: Sequence[Pack], *, ends_its_line: bool) 
         return [given(sentence)]
     readings = (_reading(sentence, pack, ends_its_line=ends_its_line) for pack in packs)
     # Languages share words such as "no emojis", so another's patterns may know a part of the sentence.
-    return max(readings, key=lambda rules: sum(2 if rule.kind else -1 for rule in rules), default=[given(sentence)])
+    best = max(readings, key=lambda rules: sum(2 if rule.kind else -1 for rule in rules), default=[given(sentence)])
+    return list(best)
 
 
+@lru_cache(maxsize=1024)
 def _reading(sentence: str, pack: Pack, *, ends_its_line: bool) -> list[Constraint]:
     if kind := phrase_stated(sentence, pack, ends_its_line=ends_its_line):
         return [given(sentence, kind)]
@@ -57,7 +60,7 @@ def _clauses(sentence: str, pack: Pack) -> list[tuple[str, list[Kind]]]:
     if not joins:
         return []
     starts, ends = [0, *(join.end() for join in joins)], [*(join.start() for join in joins), len(text)]
-    found = []
+    found: list[tuple[str, list[Kind]]] = []
     # In "Write a title, under 10 words", the limit belongs to what came before it.
     speaks_of_the_response = True
     for start, end, join in zip(starts, ends, [joins[0], *joins], strict=True):
@@ -65,8 +68,10 @@ def _clauses(sentence: str, pack: Pack) -> list[tuple[str, list[Kind]]]:
         names_it = bool(patterns["about_the_response"].match(clause))
         kinds = kinds_stated(clause, pack) if speaks_of_the_response or names_it else []
         speaks_of_the_response = bool(kinds) or names_it
-        has_conjunction = any(map(str.isalpha, join[0]))
-        if not (speaks_of_the_response or has_conjunction or patterns["further_rule"].match(clause)):
-            return []
+        if not (speaks_of_the_response or patterns["further_rule"].match(clause)):
+            # In "Reply in JSON and explain it", the reply is more than JSON.
+            follows_json = any(kind.id == "detectable_format:json_format" for _, stated in found for kind in stated)
+            if follows_json or not any(map(str.isalpha, join[0])):
+                return []
         found.append((sentence[start:end], kinds))
     return found
