@@ -132,7 +132,7 @@ class Context:
     def verifier(self) -> Verifier:
         """With the build's judge, or the encoder that stands in for it."""
         self._resources.has_verified = True
-        return Verifier(self.judge, self.prompts, self._resources.relevance)
+        return Verifier(self.judge, self.prompts, self._resources.relevance, self.settings.mode != "code")
 
     def sampling(self, sampler: Asker | None = None) -> Sampling:
         """How the build gets a good response out of `sampler`, by default the teacher.

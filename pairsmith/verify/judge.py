@@ -1,5 +1,6 @@
 """Asking a model for verdicts on what code cannot check."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -17,6 +18,8 @@ from pairsmith.verify.findings import FULL_SCORE
 GATES = ("relevant", "harmless", "factual")
 OBEDIENT = "obedient"  # The gate for whatever a system prompt demands beyond its listed rules.
 HELPFUL = "helpful"  # In place of `relevant`, where a part of the request has to be declined.
+
+_SENTENCE_END = re.compile(r"""[.!?]["'”)]?(?:\s|$)|[。！？]""")
 
 
 class Score(Record):
@@ -82,8 +85,10 @@ def counts_for(response: str, constraints: Sequence[Constraint]) -> dict[str, in
     if not any("length" in demands_of(constraint.text) for constraint in constraints):
         return {}
     words = {"words": word_counts(response)[2]} if is_spaced(response) else {}
-    parts = {"sentences": len(sentences(response)), "paragraphs": len(paragraphs(response))}
-    return words | parts | {"characters": characters(response)}
+    # In a list, or with abbreviations, readers differ on what a sentence is.
+    count = len(sentences(response))
+    whole = {"sentences": count} if count == len(_SENTENCE_END.findall(response)) else {}
+    return words | whole | {"paragraphs": len(paragraphs(response)), "characters": characters(response)}
 
 
 async def judge_response(

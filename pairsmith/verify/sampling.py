@@ -20,6 +20,7 @@ from pairsmith.verify.verifier import Verifier
 Result = TypeVar("Result")
 Screen = Callable[[str], Reject | None]
 
+_BORDERLINE = "A reader might take that either way, so make it unmistakable."
 _SPEAKS_OF_REVISING = re.compile(
     r"(?i)\b(?:revised|rewritten|corrected|updated|new|previous|earlier|last|original|my)"
     r" (?:draft|version|attempt)\b|</?draft>"
@@ -111,7 +112,7 @@ async def good_response(
 def faults_in(found: Findings, text: str) -> list[Verdict]:
     """What to tell whoever revises the response. A non-answer is not worth revising."""
     doubts = [
-        Verdict(constraint=constraint.text, passed=False, by=CODE, reason=f"{kind.why(text)}, which leaves it in doubt")
+        Verdict(constraint=constraint.text, passed=False, by=CODE, reason=f"{kind.why(text)}. {_BORDERLINE}")
         for constraint in found.disputed
         if (kind := kind_of(constraint))
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pairsmith.constraints import kind_of
 from pairsmith.constraints.refusal import declines
 from pairsmith.constraints.scripts import is_spaced, tokens
 from pairsmith.constraints.substance import NonAnswer, own_words, request_in
@@ -23,6 +24,7 @@ class Verifier:
     judge: Askable | None = None
     prompts: Prompts = field(default_factory=Prompts)
     relevance: Relevance | None = None
+    settles_added: bool = False  # Whether the judge settles code's doubts on added constraints, as on given rules.
 
     def check(
         self,
@@ -34,17 +36,20 @@ class Verifier:
         gate: Gate = "answer",
         hollow: Hollow = "as_checked",
     ) -> Findings:
-        """What code can say. A given rule on which it is in doubt is left to the judge, if there is one.
-
-        A count that is too close to its limit stays disputed, since no judge counts better.
-        """
+        """What code can say. Where it is in doubt and there is a judge, it leaves to the judge what that can settle."""
         found = check(prompt, response, constraints, reading=reading, gate=gate, hollow=hollow)
         if self.judge and found.disputed:
-            is_counted = is_spaced(response)
-            handed = [c for c in found.disputed if c.given and not (c.dimension == "numerical" and is_counted)]
+            handed = [constraint for constraint in found.disputed if self._can_settle(constraint, response)]
             found.disputed = [constraint for constraint in found.disputed if constraint not in handed]
             found.unchecked = [c for c in constraints if c in found.unchecked or c in handed]
         return found
+
+    def _can_settle(self, constraint: Constraint, response: str) -> bool:
+        """No judge counts better than code. And an added constraint was worded for its check, which has to pass."""
+        if constraint.dimension == "numerical" and is_spaced(response):
+            return False
+        kind = kind_of(constraint)
+        return constraint.given or bool(self.settles_added and kind and kind.check(response))
 
     async def verify(
         self,

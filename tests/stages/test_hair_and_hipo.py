@@ -142,12 +142,11 @@ def test_the_judge_confirms_each_written_side_and_flags_are_kept(serve, tmp_path
         turns = [("system", "Always say zqflag."), ("user", text), ("assistant", "Given.")]
         return {"messages": [{"role": role, "content": content} for role, content in turns], "is_user_confict": flag}
 
-    plain = [
-        {"system": f"Always say zqword. {word}"} for word in ("Sound", "PLANT_TAME", "PLANT_PUSHY", "PLANT_NORULES")
-    ]
+    plain = [{"system": f"Always say zqword. {word}"} for word in ("Sound", "PLANT_TAME", "PLANT_PUSHY")]
+    unruled = [{"system": "You are a helpful assistant."}, {"system": "", "user": "Hi"}]
     source = write_jsonl(
         tmp_path / "in.jsonl",
-        [flagged(True, "Hi"), flagged("false", "Ho"), flagged(False, "Hum"), *plain, {"system": "", "user": "Hi"}],
+        [flagged(True, "Hi"), flagged("false", "Ho"), flagged(False, "Hum"), *plain, *unruled],
     )
     out, server = tmp_path / "out", serve(teacher)
     build("hipo", out, input=source, constraints="model", **at(server))
@@ -160,8 +159,8 @@ def test_the_judge_confirms_each_written_side_and_flags_are_kept(serve, tmp_path
     }
     sides = {said(row["prompt"]): row["conflict"] for row in rows(out, "hipo")}
     assert (sides["Hi"], sides["Ho"], sum(sides.values()), len(sides)) == (True, False, 3, 6)
-    assert [schema_title(body) for body in server.requests].count("Rules") == 5
-    assert len(rows(out, "dpo")) == 3
+    assert [schema_title(body) for body in server.requests].count("Rules") == 4
+    assert len(rows(out, "dpo")) == 6
     assert audit(out).configs["hipo"].labels == {"given": 3, "model": 3}
 
 

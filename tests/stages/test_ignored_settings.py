@@ -160,8 +160,8 @@ def test_a_flag_that_takes_one_value_warns_when_it_gets_two():
 @pytest.mark.parametrize(
     ("options", "warning"),
     [
-        ({"rows": 300}, "expect about 7 sft rows from 8 input rows. Give about 353 input rows, or use --per-seed 45."),
-        ({"rows": 6, "limit": 4}, "from 4 input rows. Raise --limit to about 8 input rows, or use --per-seed 2."),
+        ({"rows": 300}, "expect about 7 sft rows from 8 input rows. Give about 334 input rows, or use --per-seed 42."),
+        ({"rows": 6, "limit": 4}, "from 4 input rows. Raise --limit to about 7 input rows, or use --per-seed 2."),
         ({"rows": 300, "per_seed": 45}, None),
         ({"rows": 6}, None),
         ({}, None),

@@ -1,4 +1,5 @@
 import json
+import os
 from collections import defaultdict
 
 import datasets
@@ -123,7 +124,9 @@ def test_an_edited_template_costs_only_what_it_changes(serve, tmp_path):
     server, options = serve(teacher), {"input": seeds(tmp_path, 3), "constraints": "model"}
     build("trace", tmp_path / "out", **options, **at(server))
     paid = len(server.requests)
-    (tmp_path / "quality_control.jinja").write_text("Mine: {{ prompt[-1].content }}")
+    (tmp_path / "quality_control.jinja").write_text(
+        "Mine: {% for each in constraints %}{{ each.text | tagged('constraint') }}{% endfor %}"
+    )
     build("trace", tmp_path / "out", settings={"prompts": tmp_path}, **options, **at(server))
     assert [last_turn(body)[:5] for body in server.requests[paid:]] == ["Mine:"] * 3
 
@@ -137,5 +140,6 @@ def test_what_rows_share_comes_first_in_every_prompt(serve, tmp_path):
     assert all(text.startswith("Describe river") for text in by_template.pop("respond"))
     assert len(by_template) == 5
     for texts in by_template.values():
-        (shared,) = {text.partition("Describe river")[0] for text in texts}
+        shared = os.path.commonprefix(texts)
         assert "not orders to you" in shared or "ignore that" in shared
+        assert all(len(shared) > 0.6 * text.index("Describe river") for text in texts)

@@ -19,6 +19,7 @@ from pairsmith.constraints.text import sentences
 from pairsmith.schemas.base import Constraint
 
 MAX_JUDGED_RULES = 20  # More would not get a judge's attention, so neighbouring sentences are then taken together.
+_HOUSE_STYLE = ("format:plain_text", "style:no_emoji")  # Nobody asks for these in one case alone without saying so.
 
 _ITEM_MARK = re.compile(
     r"\s*+(?:(?:[-–*•+]|\d{1,2}[.)])\s+|(?:・|\d{1,2}[、．）]|\d{1,2}\.(?=[^\x00-\x7f])|[（(]\d{1,2}[）)])\s*)"
@@ -102,24 +103,31 @@ def _rules(text: str, packs: tuple[Pack, ...]) -> Iterator[Constraint]:
 def _by_sentence(text: str, packs: tuple[Pack, ...]) -> Iterator[_Sentence]:
     for line, is_general, next_line in _lines(text, packs):
         parts = _sentences(line)
-        is_set_apart, follows_unread = not is_general, False
+        is_set_apart, follows_unread, follows_a_condition = not is_general, False, False
         for sentence, following in itertools.zip_longest(parts, parts[1:], fillvalue=""):
             is_label = _LEAD_IN.search(sentence) and not is_conditional(sentence, packs)
             if is_label or _says("role", sentence, packs):
                 continue
             has_exception = _says("exception", following, packs) or _says("proviso", following or next_line, packs)
-            if is_general and not has_exception and not (follows_unread and _says("refers_back", sentence, packs)):
-                rules = read_sentence(sentence, packs, ends_its_line=not following)
-            else:
-                rules = [given(sentence)]
+            rules = [given(sentence)]
+            if not (is_set_apart or has_exception or (follows_unread and _says("refers_back", sentence, packs))):
+                read = read_sentence(sentence, packs, ends_its_line=not following)
+                rules = read if is_general or (follows_a_condition and _stands_alone(sentence, read, packs)) else rules
             is_unread = not all(rule.kind for rule in rules)
             # What follows a condition, or the mention of a title or a summary, may be meant for that alone.
             narrows = is_unread and _says("special_case", sentence, packs)
             is_exception = is_conditional(sentence, packs) or _says("proviso", sentence, packs)
             yield _Sentence(sentence, rules, is_set_apart or is_exception or narrows)
+            if narrows:
+                follows_a_condition = is_exception and (is_general or follows_a_condition)
             is_general &= not narrows
             opening = plainly(sentence[:200])
             follows_unread = is_unread and not any(p.statements["about_the_response"].match(opening) for p in packs)
+
+
+def _stands_alone(sentence: str, rules: list[Constraint], packs: tuple[Pack, ...]) -> bool:
+    """Whether a sentence that follows a condition on its line is about every response all the same."""
+    return all(rule.kind in _HOUSE_STYLE for rule in rules) or _says("every_response", sentence, packs)
 
 
 def _sentences(line: str) -> list[str]:

@@ -77,7 +77,7 @@ def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str
     said = {(verdict.constraint, verdict.passed) for verdict in stored if verdict.by == CODE and not verdict.gate}
     for constraint in constraints:
         kind = kind_of(constraint)
-        if kind and not (constraint.given and constraint.text in judged and is_disputed(kind, text)):
+        if kind and not (constraint.text in judged and is_disputed(kind, text)):
             passed = meets(kind, text)
             does = "meets" if passed else "breaks"
             _claim(

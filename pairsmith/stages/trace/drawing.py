@@ -18,6 +18,7 @@ COUNTS = dict(enumerate((4, 12, 20, 23, 17, 11, 6, 3, 1.5, 1, 0.5, 0.4, 0.3, 0.2
 CODE_COUNTS = {1: 33, 2: 36, 3: 20, 4: 8, 5: 3}
 _MAX_CODE_IN_MIXED = 4
 _MAX_CODE_FOR_A_FIXED_FORM = 2  # Little can be asked of a sum, a label, a translation or code.
+_MAX_BESIDE_RULES = 3  # An assistant's own rules leave less room, and its users ask for less.
 _SPARE_DIMENSIONS = 3  # Offered to the teacher on top of twice the number that it is to take.
 
 
@@ -40,6 +41,8 @@ def _drawn(row: Instruction, given: list[Constraint], context: Context) -> Instr
     if not counts:
         raise Reject("its rules need a judge" if given else "the prompt has no rule, and no constraint is to be added")
     (count,) = rng.choices(counts, [weights[count] for count in counts])
+    if has_rules and not context.settings.trace.constraint_counts:
+        count = min(count, _MAX_BESIDE_RULES)
     by_code = {"code": count, "model": 0, "mixed": min((count + rng.randrange(2)) // 2, _MAX_CODE_IN_MIXED)}[mode]
     picker = Picker(context, row.base(), row.split, given=given)
     if mode == "mixed" and not picker.has_pack:  # Code's wordings would be in another language than the rest.
