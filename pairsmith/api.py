@@ -9,8 +9,10 @@ from pairsmith.constraints.catalog import kinds_for_one_run
 from pairsmith.datasets.audit import audit_build
 from pairsmith.datasets.built import Built
 from pairsmith.datasets.card import write_card
+from pairsmith.datasets.failures import failures_of
 from pairsmith.datasets.languages import notes_on_languages
 from pairsmith.datasets.report import write_report
+from pairsmith.datasets.variety import variety_of
 from pairsmith.errors import CheckFailed
 from pairsmith.llm import run_sync
 from pairsmith.pipeline.folder import claimed, remove_stale_shards, save_manifest
@@ -31,19 +33,25 @@ log = logging.getLogger("pairsmith")
 Overrides = Mapping[str, Any] | Iterable[str]
 
 _AUDITED = 5000  # Rows of each config that a build checks again. `audit` and `publish` check all.
+_HOSTED = ("vllm", "local")
 _FLAGS = {
     "base_url": "model.base_urls",
     "judge_base_url": "judge.base_urls",
-    "replicas": "model.replicas",
-    "ray": "model.ray",
+    "policy_base_url": "policy.base_urls",
+    "system": "input.system",
     "kinds": "kinds.files",
 }
 
 
 def _settings(config: Path | str | None, settings: Overrides, options: Mapping[str, Any]) -> BuildSettings:
-    return from_sources(
-        BuildSettings, config, settings, **{_FLAGS.get(name, name): value for name, value in options.items()}
-    )
+    """`--ray` and `--replicas` are the teacher's, or the policy's where that is the only model that can be hosted."""
+    pairs = settings if isinstance(settings, Mapping) else list(settings)
+    named = {_FLAGS.get(name, name): value for name, value in options.items()}
+    hosting = {name: value for name in ("ray", "replicas") if (value := named.pop(name, None)) is not None}
+    plain = from_sources(BuildSettings, config, pairs, **named) if hosting and "policy" in options else None
+    is_the_policys = plain and plain.policy.backend in _HOSTED and plain.model.backend not in _HOSTED
+    named |= {f"{'policy' if is_the_policys else 'model'}.{name}": value for name, value in hosting.items()}
+    return from_sources(BuildSettings, config, pairs, **named)
 
 
 def _prepared(recipe: str | Path | Recipe, given: BuildSettings) -> tuple[Recipe, BuildSettings, Ignored]:
@@ -137,6 +145,7 @@ def _finish(built: Built) -> None:
     manifest = built.manifest
     checked = audit_build(built, _AUDITED) if manifest.status == "complete" else None
     if checked:
+        manifest.failures, manifest.variety = failures_of(built), variety_of(built)
         write_card(built, checked)
         for warning in checked.warnings():
             log.warning("Warning: %s", warning)

@@ -42,6 +42,14 @@ class FinalReject(Reject):
     """A rejection that another sample of the same request would meet too, so none is drawn."""
 
 
+class Unfinished(Reject):
+    """A model replied, but gave no whole answer. `text` is what there was."""
+
+    def __init__(self, reason: str, detail: str = "", text: str = "") -> None:
+        super().__init__(reason, detail)
+        self.text = text
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Refuse, naming the install command, unless the extra's modules are there."""
     for module in modules:

@@ -12,7 +12,9 @@ from pairsmith.cli.dataset import Kinds
 
 def _build_or_plan(
     context: typer.Context,
-    recipe: Annotated[str, Argument(help="trace, iopo, mapl, hair, hipo, or a Python file of your own.")],
+    recipe: Annotated[
+        str, Argument(help="trace, iopo, mapl, hair, hipo, onpolicy, prompts, or a Python file of your own.")
+    ],
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The dataset's folder. `plan` reads a trial from it.")
     ] = None,
@@ -26,6 +28,14 @@ def _build_or_plan(
     base_url: Annotated[list[str] | None, Option(metavar="URL", help="Its server. Repeat it to use several.")] = None,
     judge: Annotated[str | None, Option(metavar="SPEC", help="Another model to judge, or `none`.")] = None,
     judge_base_url: Annotated[list[str] | None, Option(metavar="URL", help="The judge's server.")] = None,
+    policy: Annotated[
+        str | None, Option(metavar="SPEC", help="Your own model, whose failures are the rejected sides.")
+    ] = None,
+    policy_base_url: Annotated[list[str] | None, Option(metavar="URL", help="The policy's server.")] = None,
+    samples: Annotated[int | None, Option(metavar="N", help="Responses from the policy for each prompt.")] = None,
+    system: Annotated[
+        Path | None, Option(metavar="FILE", help="A system prompt for the input rows that have none.")
+    ] = None,
     constraints: Annotated[str | None, Option(metavar="MODE", help="code, model or mixed.")] = None,
     rules: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Rules for every response: a rule a line, or YAML or JSON.")

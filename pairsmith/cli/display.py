@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from pairsmith.datasets.audit import Audit
     from pairsmith.pipeline.plan import Plan
     from pairsmith.pipeline.progress import Progress, Watcher
-    from pairsmith.schemas.manifest import Manifest
+    from pairsmith.schemas.manifest import Failures, Manifest
 
 _LOG_EVERY = 30  # Seconds between lines, where there is no terminal to redraw.
 _MOST_FALSE_ROWS = 1000
 _MAX_DOUBTS = 50
+_MAX_FAILURES = 6  # Lines for each grouping. The report has them all.
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -88,6 +89,20 @@ def live_progress() -> Iterator["Watcher"]:
             console.print(_stages(latest._replace(seconds_left=None)))
 
 
+def show_failures(failures: "Failures") -> None:
+    print(f"\n{failures.headline()}")
+    rows = (
+        (f"by {grouping}" * (not place), _printable(rate.name), rate.failed, rate.samples, f"{rate.share:.0%}")
+        for grouping, rates in failures.by.items()
+        for place, rate in enumerate(rates[:_MAX_FAILURES])
+    )
+    _console().print(_table(("", "", ">failed", ">of", ">"), rows), "")
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(text.split())))[:100]
+
+
 def show_result(manifest: "Manifest", out: Path) -> None:
     for stage in manifest.stages:
         if stage.has_telling_yields():
@@ -98,6 +113,10 @@ def show_result(manifest: "Manifest", out: Path) -> None:
         by = ranked(Counter(rule.by for rule in manifest.rules))
         counts = ", ".join(f"{count:,} {who if who == 'unchecked' else f'checked by {who}'}" for who, count in by)
         print(f"Given rules: {counts}. The report says how often each is broken.")
+    if manifest.failures:
+        show_failures(manifest.failures)
+    if manifest.variety:
+        print(f"Variety: {manifest.variety.headline()}")
     if rejected := sum(stage.rejected for stage in manifest.stages):
         print(f"Rejected rows: {rejected:,}, with their reasons, in {out / 'rejected'}")
     for note in manifest.notes:
@@ -173,6 +192,8 @@ def show_audit(audit: "Audit") -> None:
     for name, config in audit.configs.items():
         if config.longer_wins:
             print(f"{name}: the longer side wins {config.longer_wins.percent()}")
+        if wins := config.longer_wins_apart_from_length:
+            print(f"{name}: where no limit on length decides, the longer side wins {wins.percent()}")
         for what, estimate in config.guesses().items():
             print(f"{name}: {what} {estimate.percent()}")
     if audit.unchecked:

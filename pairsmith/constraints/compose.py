@@ -30,6 +30,10 @@ def goes_with(kind: Kind, others: Iterable[Kind]) -> bool:
     return not any(kind.conflict(other) or kind.clashes(other) or other.clashes(kind) for other in rest)
 
 
+def breaks_a_limit_on_length(constraints: Iterable[Constraint], text: str) -> bool:
+    return any(kind.dimension == "numerical" and not kind.check(text) for kind in kinds_of(constraints))
+
+
 def repair(text: str, kinds: Sequence[Kind]) -> tuple[str, list[str]]:
     """Apply every natural edit that the text needs. Returns the text and the ids of the kinds that changed it."""
     applied = []

@@ -19,6 +19,10 @@ _FLAGS = {
     "input.source": "--input",
     "model.base_urls": "--base-url",
     "judge.base_urls": "--judge-base-url",
+    "policy.base_urls": "--policy-base-url",
+    "policy.spec": "--policy",
+    "samples": "--samples",
+    "input.system": "--system",
     "rules": "--rules",
     "model.spec": "--model",
     "judge.spec": "--judge",
@@ -29,7 +33,7 @@ _FLAGS = {
     "seed": "--seed",
     "from_stage": "--from",
 }
-_NOT_ABOUT_THE_DATA = ("concurrency", "budget", "cache", "model.replicas", "model.ray")
+_NOT_ABOUT_THE_DATA = ("concurrency", "budget", "cache", "model.replicas", "model.ray", "policy.replicas", "policy.ray")
 
 
 def rebuild_command(manifest: Manifest) -> str:

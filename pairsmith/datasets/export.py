@@ -23,7 +23,7 @@ def _shape(columns: set[str]) -> str:
         "pair": {"prompt", "chosen", "rejected"},
         "completion": {"prompt", "completion"},
         "quadruple": {"prompt_1", "prompt_2", "response_1", "response_2"},
-        "prompt": {"prompt", "conflict"},
+        "prompt": {"prompt"},
     }
     return next((shape for shape, needed in shapes.items() if needed <= columns), "")
 
@@ -43,6 +43,11 @@ def _sharegpt(turns: Turns, **sides: Turns) -> Stored:
         "system": turns[0]["content"] if has_system else "",
     }
     return row | {name: _said(side[0]) for name, side in sides.items()}
+
+
+def _not_trained_on(turn: dict[str, str]) -> dict[str, Any]:
+    """OpenAI trains on every assistant turn that has no weight, and only the last one is the row's response."""
+    return {**turn, "weight": 0} if turn["role"] == "assistant" else turn
 
 
 _FORMATS: dict[str, dict[str, Callable[[Stored], Stored]]] = {
@@ -65,7 +70,7 @@ _FORMATS: dict[str, dict[str, Callable[[Stored], Stored]]] = {
             "preferred_output": row["chosen"],
             "non_preferred_output": row["rejected"],
         },
-        "completion": lambda row: {"messages": row["prompt"] + row["completion"]},
+        "completion": lambda row: {"messages": [*map(_not_trained_on, row["prompt"]), *row["completion"]]},
     },
 }
 

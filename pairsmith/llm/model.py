@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from pairsmith.errors import Reject
+from pairsmith.errors import Reject, Unfinished
 from pairsmith.llm.cache import Cache
 from pairsmith.llm.fleet import Fleet
 from pairsmith.llm.types import Reply, Request
@@ -79,13 +79,14 @@ class Model:
         raise Reject(f"the {self.role}'s replies did not match the schema", problem)
 
     def _answer(self, reply: Reply, *, may_be_empty: bool = False) -> str:
-        if reply.finish == "length":
-            raise Reject(f"reply cut short: raise {self.role}.max_tokens", f"the limit was {self.settings.token_limit}")
-        if reply.finish == "content_filter":
-            raise Reject("the server's content filter stopped the reply")
         answer = without_reasoning(reply.text)
+        if reply.finish == "length":
+            limit = f"the limit was {self.settings.token_limit}"
+            raise Unfinished(f"reply cut short: raise {self.role}.max_tokens", limit, answer)
+        if reply.finish == "content_filter":
+            raise Unfinished("the server's content filter stopped the reply", text=answer)
         if not answer and not may_be_empty:
-            raise Reject("the reply had no answer")
+            raise Unfinished("the reply had no answer")
         return answer
 
     async def _reply(

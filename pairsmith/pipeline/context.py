@@ -140,5 +140,14 @@ class Context:
         The small default model cannot follow a request to revise, so it is only sampled again.
         """
         can_revise = self.settings.trace.revise and bool(sampler or self.settings.model.spec)
-        attempts, may_edit = self.settings.attempts, self.settings.trace.edit
-        return Sampling(sampler or self.model, self.verifier, attempts, can_revise, may_edit, self.rules)
+        settings = self.settings
+        return Sampling(
+            sampler or self.model,
+            self.verifier,
+            settings.attempts,
+            can_revise,
+            settings.trace.edit,
+            self.rules,
+            None if sampler else self.policy,
+            settings.samples,
+        )

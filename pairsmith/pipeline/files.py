@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Literal, TextIO
 
 from pairsmith.errors import UsageError
-from pairsmith.pipeline.entries import Entry, bounded_lines, column_name, entry
+from pairsmith.pipeline.entries import MOST_CHARACTERS, Entry, bounded_lines, column_name, entry
 from pairsmith.pipeline.json_files import read_json
 from pairsmith.pipeline.layouts import KNOWN_COLUMNS
 from pairsmith.pipeline.tables import read_csv, read_workbook
+from pairsmith.schemas.base import clean
 from pairsmith.schemas.build import InputSettings
 
 _ENCODINGS = [
@@ -131,6 +132,19 @@ def open_text(path: Path, encoding: str | None) -> TextIO:
     with opener(path, "rb") as stream:
         found = chardet.detect(stream.read(1 << 20), max_bytes=1 << 20, include_encodings=_ENCODINGS)["encoding"]
     return opener(path, "rt", encoding=encoding or found or "utf-8")
+
+
+def read_system_prompt(path: Path) -> str:
+    try:
+        with open_text(path.expanduser(), None) as stream:
+            text = clean(stream.read(MOST_CHARACTERS + 1)).strip()
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"--system {path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    if _format_of(path) in ("jsonl", "ndjson", "csv", "tsv", "parquet", "xlsx"):
+        raise UsageError(f"--system takes one system prompt as plain text. Give {path} as an --input.")
+    if not text or len(text) > MOST_CHARACTERS:
+        raise UsageError(f"--system {path} must hold a system prompt of at most {MOST_CHARACTERS:,} characters.")
+    return text
 
 
 def _dataset(source: str, path: Path, settings: InputSettings) -> Iterator[Entry]:

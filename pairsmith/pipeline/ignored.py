@@ -22,6 +22,8 @@ _FLAGS = {
     "model.ray": "--ray",
     "judge.spec": "--judge",
     "judge.base_urls": "--judge-base-url",
+    "policy.spec": "--policy",
+    "policy.base_urls": "--policy-base-url",
 }
 
 

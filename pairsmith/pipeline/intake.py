@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ from pydantic_core import to_json
 
 from pairsmith.constraints.scripts import canonical
 from pairsmith.errors import Reject, UsageError
-from pairsmith.pipeline.entries import Entry, column_name
-from pairsmith.pipeline.files import read_records
+from pairsmith.pipeline.collecting import Collector
+from pairsmith.pipeline.entries import Entry, column_name, entry
+from pairsmith.pipeline.files import read_records, read_system_prompt
 from pairsmith.pipeline.ids import DistinctIds, content_id, id_fields_of
-from pairsmith.pipeline.layouts import UnknownLayout, read_request
+from pairsmith.pipeline.layouts import UnknownLayout, read_request, with_system_prompt
 from pairsmith.pipeline.recipe import INPUT, Parser, Recipe, Stream
 from pairsmith.pipeline.spool import Key, Spool, extended
 from pairsmith.schemas.base import Row, Split, clean, digest, seed_from
@@ -95,6 +97,8 @@ class Intake:
         """)
         self._has_given_split = self._all_to_train = False
         self._ids = DistinctIds(spool.db) if self._resumes or self._row_type.fields_outside_id else None
+        self._collector = Collector(spool.db, recipe.collects) if recipe.collects and not self._resumes else None
+        self._system = read_system_prompt(settings.input.system) if settings.input.system and not self._resumes else ""
 
     def load(self) -> int:
         """Read the input, and return the number of rows to be taken from it."""
@@ -132,17 +136,18 @@ class Intake:
 
     def _read(self, source: str, options: InputSettings, parse: Parser, room: int | None) -> _Seen:
         """Store up to `room` rows. With no room, the first is still read, so that a trial shows a bad source."""
-        settings, db = self._settings, self._spool.db
         seen, bad = _Seen(), 0
         first_bad: tuple[Entry, Reject] | None = None
         known = {name.lower() for name in self._row_type.model_fields}
-        for record in read_records(source, options, known, seen.mapped_names):
+        own = self._recipe.records if source == str(self._recipe.sample) and not options.sources else []
+        records = starmap(entry, enumerate(own, 1)) if own else read_records(source, options, known, seen.mapped_names)
+        for record in records:
             try:
                 if record.problem:
                     raise Reject("broken line", record.problem)
                 if len(seen.columns) < 1000:
                     seen.columns.update(dict.fromkeys(record.fields))
-                row = parse(record.fields)
+                row = parse(with_system_prompt(record.fields, self._system))
                 if room == 0:
                     return seen
                 row = self._named(row, record)
@@ -154,19 +159,22 @@ class Intake:
                 if not seen.rows and bad >= _GIVE_UP_AFTER and isinstance(reject, UnknownLayout):
                     break
                 continue
-            values = (
-                self._turns(row) if self._turns else "",
-                digest(settings.seed, row.id),
-                row.split == "test",
-                to_json(row),
-            )
-            db.execute("INSERT INTO intake VALUES (?, ?, ?, ?)", values)
+            self._store(row)
             seen.rows += 1
             if seen.rows == room:
                 break
         if not seen.rows:
             raise UsageError(f"{source}: {_why_none(first_bad, _columns_of([seen]))}")
         return seen
+
+    def _store(self, row: Row) -> None:
+        if self._collector and self._collector.join_earlier(row):
+            return
+        turn = self._turns(row) if self._turns else ""
+        values = turn, digest(self._settings.seed, row.id), row.split == "test", to_json(row)
+        place = self._spool.db.execute("INSERT INTO intake VALUES (?, ?, ?, ?)", values).lastrowid
+        if self._collector:
+            self._collector.remember(row, place)
 
     def _store_unreadable(self, source: str, record: Entry, reject: Reject) -> None:
         stored = to_json(record.fields, fallback=str, bytes_mode="base64")
@@ -189,6 +197,8 @@ class Intake:
         row.id = row.id or content_id(row, self.id_fields)
         if self._ids:
             row.id = self._ids.id_of(row)
+        if record.fields.get("grown_from"):  # A written prompt is a variant of its example, and shares its split.
+            row.seed_id = row.seed_id or str(record.fields.get("seed_id") or "")
         lot = row.seed_id
         if not lot:
             text = row.seed_text()

@@ -41,6 +41,7 @@ KNOWN_COLUMNS = frozenset(
         "history",
         "category",
         "instructions",
+        "turns",
     )
 )
 
@@ -124,6 +125,36 @@ def _with_preamble(fields: Fields, turns: list[Message]) -> list[Message]:
     turns = earlier + turns
     preamble = text(first(fields, _SYSTEM))
     return [system(preamble), *turns] if preamble.strip() and not (turns and turns[0].role == "system") else turns
+
+
+def with_system_prompt(fields: Fields, prompt: str) -> Fields:
+    """The row with this system prompt, unless it has one. One that starts its conversation wins as it is read."""
+    return {**fields, "system": prompt} if prompt and not first(fields, (*_SYSTEM, "instructions")) else fields
+
+
+def read_turns(fields: Fields) -> tuple[Request, list[str]]:
+    """As `read_request`, with the user's later messages where the row has `turns` and no replies, as MT-Bench's do."""
+    if "turns" not in fields or first(fields, (*_CONVERSATION, *_PROMPT, *_CHOSEN)) is not None:
+        return read_request(fields), []
+    value = _decoded(fields["turns"])
+    if not isinstance(value, str) and _turns(value):
+        return read_request({**fields, "messages": value}), []
+    opening, *later = [text(turn) for turn in listed(value)] or [text(value)]
+    if not all(map(str.strip, later)):
+        raise Reject("one of its turns is empty")
+    return read_request({**fields, "prompt": opening}), later
+
+
+def given_replies(fields: Fields) -> list[str]:
+    """The replies to its last user turn that a row holds, as a log does."""
+    several = listed(first(fields, ("responses", "completions", "outputs", "replies", "samples")))
+    cells = [_decoded(cell) for cell in several] + [_decoded(first(fields, names)) for names in (_CHOSEN, _REJECTED)]
+    if not any(cells):
+        single = _decoded(first(fields, ("response", "completion", "output", "reply", "answer")))
+        cells = single if isinstance(single, list) and not _turns(single) else [single]
+    if not any(cells) and (value := _decoded(first(fields, (*_CONVERSATION, *_PROMPT)))):
+        cells = [value] if _turns(value) or _transcript(value) else []
+    return [reply for cell in cells if (reply := last_response({"cell": cell}, ["cell"])).strip()]
 
 
 def conversation(fields: Fields) -> list[Message] | None:

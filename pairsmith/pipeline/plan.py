@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from pairsmith.llm.types import estimate_tokens
 from pairsmith.pipeline.intake import Intake
+from pairsmith.pipeline.quota import first_pass
 from pairsmith.pipeline.recipe import Expect, Recipe, Stream
 from pairsmith.pipeline.spool import Spool
 from pairsmith.pipeline.upgrades import Upgrade
@@ -32,6 +33,7 @@ class Step(BaseModel):
     completion_tokens: float = 0
     cost: float | None = 0  # None if a price is not known.
     measured: bool = False
+    roles: list[str] = []  # Those that it asks.
 
 
 class Plan(BaseModel):
@@ -63,6 +65,9 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None, upgrade
         trial = None
     measured = {record.name: record for record in trial.stages if record.kept + record.rejected} if trial else {}
 
+    if recipe.rows_per_variant:
+        inputs, variants = first_pass(recipe, settings, inputs)
+        settings = settings.model_copy(update={"per_seed": variants, "rows": None})
     steps = _steps(route, settings, inputs, row_tokens, measured)
     kept = sum(step.rows_out for step in steps if recipe.main_config in step.writes)
     if settings.rows and kept > settings.rows:
@@ -76,7 +81,7 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None, upgrade
     costs = [step.cost for step in steps]
     return Plan(
         recipe=recipe.name,
-        models=_specs(settings) if any(step.requests for step in steps) else {},
+        models={role: spec for role, spec in _specs(settings).items() if any(role in step.roles for step in steps)},
         input_rows=round(steps[0].rows_out),
         unreadable_rows=unreadable,
         steps=steps,
@@ -136,9 +141,10 @@ def _steps(
         step.measured = stream.name in measured
         share, asks = _measured(measured[stream.name]) if step.measured else _assumed(stream, settings, row_tokens)
         step.rows_out = rows * share
-        for role in asks.keys() & roles.keys():
+        for role in sorted(asks.keys() & roles.keys()):
             requests, prompt, completion = (rows * value for value in asks[role])
             step.requests += requests
+            step.roles += [role] if requests else []
             step.prompt_tokens += prompt
             step.completion_tokens += completion
             cost = roles[role].cost(prompt, completion) if requests else 0.0

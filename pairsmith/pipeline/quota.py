@@ -2,16 +2,39 @@
 
 import math
 from collections import Counter
+from typing import NamedTuple
 
 from pydantic_core import from_json
 
 from pairsmith.errors import Reject
 from pairsmith.pipeline.recipe import Recipe
 from pairsmith.pipeline.spool import Key, Spool, Stored
+from pairsmith.schemas.build import BuildSettings
 from pairsmith.schemas.manifest import StageRecord
 
 STAGE = "rows"
 _EXTRA_FOR_BALANCE = 3  # How many times the input that gave enough rows may be taken to even the groups out.
+_SPARE = 1.15  # Rows that are written for each that is wanted, since some will be duplicates.
+_MAX_SPARE = 4
+
+
+class Pass(NamedTuple):
+    """One run over the input."""
+
+    inputs: int
+    variants: int
+
+
+def first_pass(recipe: Recipe, settings: BuildSettings, inputs: int) -> Pass:
+    if not settings.rows:
+        return Pass(inputs, settings.per_seed)
+    if not recipe.rows_per_variant:
+        return Pass(min(inputs, math.ceil(settings.rows / settings.per_seed)), settings.per_seed)
+    return _spread(math.ceil(_SPARE * settings.rows / recipe.rows_per_variant), inputs, settings.per_seed)
+
+
+def _spread(variants_in_all: int, inputs: int, fewest: int) -> Pass:
+    return Pass(min(inputs, math.ceil(variants_in_all / fewest)), max(fewest, math.ceil(variants_in_all / inputs)))
 
 
 class Quota:
@@ -27,7 +50,18 @@ class Quota:
         rows = self._spool.read(self.record.parents)
         return [(row.key, row.name, str(from_json(row.json)[column]) if column else "") for row in rows]
 
-    def next_prefix(self, taken: int) -> int:
+    def next_pass(self, last: Pass, inputs: int) -> Pass | None:
+        """None if the last gave enough rows, or if no other would give more."""
+        if not self._recipe.rows_per_variant:
+            wanted = min(self._next_prefix(last.inputs), inputs)
+            return Pass(wanted, last.variants) if wanted > last.inputs else None
+        rows, made = len(self._main_rows()), last.inputs * last.variants
+        if not 0 < rows < self.wanted or made * self._recipe.rows_per_variant >= _MAX_SPARE * self.wanted:
+            return None
+        more = _spread(math.ceil(made * min(2, 1.05 * self.wanted / rows)), inputs, last.variants)
+        return more if more != last else Pass(last.inputs, last.variants + 1)
+
+    def _next_prefix(self, taken: int) -> int:
         """How many input rows to try next, or 0 if those taken were enough."""
         groups = Counter(group for _, _, group in self._main_rows())
         share = groups.total() / self.wanted

@@ -58,7 +58,8 @@ def table_stage(columns: Callable[..., Mapping[str, Any]]) -> Callable[[Callable
     """A stage that decides over all rows at once.
 
     `columns(row, context)` gives what it needs of a row. The function gets a Polars frame of those and `id`, in input
-    order, and the context. It returns a `Reject` for each row to drop, by the row's position.
+    order, and the context. It returns, by a row's position, a `Reject` for each row to drop, or a mapping of the fields
+    to change in it.
     """
     return lambda function: Stage(function, function.__name__, columns=columns)
 
@@ -111,6 +112,8 @@ class Recipe:
     `take_turns` names an input row's group, and the input is then taken from the groups in turn. `even_over` is a
     column of the main config over whose values `--rows` spreads evenly. `notes` are shown, and go on the card.
     `pure` says that no stage asks a model or keeps state between rows, so that rows can be spread over the cores.
+    `collects` names a list field: input rows that differ in nothing else become one, with all their items.
+    `rows_per_variant` is for a recipe that writes new rows from few: `--rows` then makes as many variants as it needs.
     """
 
     def __init__(
@@ -124,9 +127,13 @@ class Recipe:
         even_over: str | None = None,
         notes: Sequence[str] = (),
         pure: bool = False,
+        collects: str | None = None,
+        rows_per_variant: float | None = None,
     ) -> None:
         self.name, self.parse, self.sample, self.notes = name, parse, sample, list(notes)
         self.take_turns, self.even_over, self.pure = take_turns, even_over, pure
+        self.collects, self.rows_per_variant = collects, rows_per_variant
+        self.records: list[dict[str, Any]] = []  # If there are any, they stand in for the sample.
         self.input = self.varied = Stream(self, INPUT, _row_type(reads, "A recipe's input"))
         self.streams = {INPUT: self.input}
         self.configs: dict[str, list[Stream]] = {}

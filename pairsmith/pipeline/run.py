@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 from pathlib import Path
 
 from pairsmith.errors import PairsmithError
@@ -12,7 +11,7 @@ from pairsmith.pipeline.folder import save_manifest
 from pairsmith.pipeline.intake import Intake
 from pairsmith.pipeline.outputs import Outputs
 from pairsmith.pipeline.progress import Watcher, watched
-from pairsmith.pipeline.quota import Quota
+from pairsmith.pipeline.quota import Pass, Quota, first_pass
 from pairsmith.pipeline.recipe import Recipe
 from pairsmith.pipeline.runner import Runner
 from pairsmith.pipeline.spool import Spool
@@ -42,14 +41,13 @@ async def run(
                 resources = Resources(settings, session)
                 if any(stream.asks for stream in route[1:]):
                     resources.look_up_named_models()
-                taken, wanted = 0, math.ceil(quota.wanted / settings.per_seed) if quota else inputs
-                while wanted and taken < inputs:  # Once, unless --rows needs a longer prefix of the input.
-                    taken = min(wanted, inputs)
-                    runner = Runner(route, resources, spool)
+                current: Pass | None = first_pass(recipe, settings, inputs)
+                while current:  # Once, unless --rows needs more.
+                    runner = Runner(route, resources, spool, current.variants)
                     records = runner.records
-                    with watched(watcher, runner, taken, session.budget):
-                        await runner.run(intake.rows(taken), intake.unreadable())
-                    wanted = quota.next_prefix(taken) if quota else 0
+                    with watched(watcher, runner, current.inputs, session.budget):
+                        await runner.run(intake.rows(current.inputs), intake.unreadable())
+                    current = quota.next_pass(current, inputs) if quota else None
         except (PairsmithError, asyncio.CancelledError) as error:
             if records:
                 outputs.write_rejections(records, stopped=True)
@@ -69,5 +67,9 @@ async def run(
         manifest.message = "" if settings.until else why_nothing_was_kept(recipe, records)
         manifest.status = "until" if settings.until else "stopped"
     elif quota and (kept := configs[manifest.main_config].rows) < quota.wanted:
-        manifest.message = f"The input ran out at {kept:,} rows. Add more, or raise --per-seed."
+        manifest.message = (
+            f"Only {kept:,} rows came of many more tries. `rejected` says why; more varied input may help."
+            if recipe.rows_per_variant
+            else f"The input ran out at {kept:,} rows. Add more, or raise --per-seed."
+        )
     return manifest

@@ -36,8 +36,8 @@ class Node:
 class Runner:
     """One pass over some input rows. Every row that enters a stage ends up in the spool, as output or as rejected."""
 
-    def __init__(self, route: list[Stream], resources: Resources, spool: Spool) -> None:
-        self._resources, self._spool, self._source = resources, spool, route[0]
+    def __init__(self, route: list[Stream], resources: Resources, spool: Spool, variants: int) -> None:
+        self._resources, self._spool, self._source, self._variants = resources, spool, route[0], variants
         self._sink: Sink = spool
         settings, recipe = resources.settings, route[0].recipe
         self.nodes = [Node(stream, stream.stage, 2 * settings.in_flight) for stream in route[1:] if stream.stage]
@@ -108,7 +108,7 @@ class Runner:
         if parent is not self._varied or node.stream.once:
             yield key, row
             return
-        for number in range(self._resources.settings.per_seed):
+        for number in range(self._variants):
             # The first variant keeps the id, so raising --per-seed pays only for the new ones.
             yield extended(key, number), row.model_copy(update={"id": digest(row.id, number)}) if number else row
 
@@ -181,13 +181,15 @@ class Runner:
             columns = [{"id": row.id, **node.stage.columns(row, context)} for _, row in chunk]
             parts.append(pl.DataFrame(columns, infer_schema_length=None))
             await asyncio.sleep(0)
-        dropped = node.stage.function(pl.concat(parts, how="vertical_relaxed"), context) if parts else {}
+        decided = node.stage.function(pl.concat(parts, how="vertical_relaxed"), context) if parts else {}
 
         def kept() -> Iterator[tuple[Key, Row]]:
             for place, (key, row) in enumerate(self._waiting_at(node)):
-                if place in dropped:
-                    self._reject(node, key, row, dropped[place])
+                decision = decided.get(place)
+                if isinstance(decision, Reject):
+                    self._reject(node, key, row, decision)
                     continue
+                row = row.model_copy(update=decision) if decision else row
                 node.record.kept = node.record.rows_out = node.record.kept + 1
                 self._spool.add(node.name, key, row.split, to_json(row))
                 yield key, row

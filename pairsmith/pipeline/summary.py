@@ -28,6 +28,8 @@ def make_manifest(
         record.repairs = dict(ranked(record.repairs))
         record.yields = dict(sorted(record.yields.items(), key=lambda item: item[0].zfill(3 * item[0].isdigit())))
     asked = [role for role in resources.roles if any(role in record.usage for record in records)]
+    if "policy" in asked and not (resources.settings.model.spec or total_usage(records, "model").requests):
+        asked = [role for role in asked if role != "model"]  # There is no teacher.
     models = {role: _model_record(resources.model(role), records) for role in asked if role in resources.models}
     costs, usage = [model.cost for model in models.values()], total_usage(records)
     main = next(iter(configs), recipe.main_config)
@@ -58,7 +60,9 @@ def make_manifest(
         tokens=usage,
         cost=None if None in costs else sum(filter(None, costs)),
         spent=resources.session.budget.spent,
-        requests_per_replica=models["model"].requests_per_replica if "model" in models else [],
+        requests_per_replica=next(
+            (models[role].requests_per_replica for role in ("model", "policy") if role in models), []
+        ),
         requests_per_kept_row=usage.requests / kept if kept else None,
         tokens_per_kept_row=usage.tokens / kept if kept else None,
     )

@@ -65,6 +65,10 @@ def assistant(text: str) -> Message:
     return Message(role="assistant", content=text)
 
 
+def user_turns(messages: Iterable[Message]) -> list[str]:
+    return [message.content for message in messages if message.role == "user"]
+
+
 def text_of(messages: Iterable[Message], role: str | None = None) -> str:
     """The messages' contents as one text, optionally those of one role alone."""
     return "\n\n".join(message.content for message in messages if role in (None, message.role))
@@ -81,6 +85,12 @@ class Constraint(Record):
     kind: str | None = None
     args: str | None = None
     given: bool = False  # It came with the input, so `text` is not one of its kind's wordings.
+    turn: int | None = None  # Which of the user's turns states it, counted from 1, if it is a rule of the conversation.
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether the prompt says it already. Any other is put at the end of the last turn."""
+        return self.given or self.turn is not None
 
 
 class Verdict(Record):

@@ -23,6 +23,7 @@ class InputSettings(Record):
     columns: dict[str, str] = Field({}, description="Known name to your column, as in input.columns.prompt=question.")
     keep: list[str] = Field([], description="Columns to carry through to the output, as text.")
     encoding: str | None = Field(None, description="A text file's encoding, where it cannot be told.")
+    system: Path | None = Field(None, description="A file with a system prompt, for the rows that have none.")
     licence: str | None = Field(None, description="The input's licence, for the card.")
 
     @field_validator("source", mode="before")
@@ -60,6 +61,12 @@ class TraceSettings(Record):
         description="Weights of the number of added constraints; {0: 1} adds none to the given rules. "
         "Default: mean 4.4, or 2.1 in code mode.",
     )
+    turns: dict[Annotated[int, Field(ge=1, le=5)], Annotated[float, Field(gt=0)]] = Field(
+        {}, description="Weights of the number of user turns that a single-turn seed grows to. Default: {1: 1}."
+    )
+    standing_share: float = Field(
+        0.5, ge=0, le=1, description="The share of the input's conversations that get a rule in an early turn."
+    )
     worse: bool = Field(True, description="Whether to ask for worse responses, for plain DPO pairs.")
     revise: bool = Field(True, description="Whether a named teacher is shown a failed response, to revise it.")
     edit: bool = Field(True, description="Whether code may edit a response to meet a constraint.")
@@ -84,6 +91,16 @@ class HipoSettings(Record):
     responses: bool = Field(True, description="Whether to write the baselines' `sft` and `dpo` too.")
 
 
+class SeedSettings(Record):
+    description: str | None = Field(None, description="One line on what the prompts are for. It needs no --input.")
+    languages: list[Annotated[str, Field(pattern="^[a-z]{2,3}$")]] = Field(
+        [], description="Language codes to write in, in equal shares. Default: mostly that of each example."
+    )
+    follow_up_share: float = Field(
+        0.2, ge=0, le=1, description="The share that are a second message of a conversation."
+    )
+
+
 class BuildSettings(Record):
     input: InputSettings = Field(default_factory=InputSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
@@ -99,6 +116,7 @@ class BuildSettings(Record):
     seed: int = Field(0, description="Decides every random choice.")
     test_share: float = Field(0.1, ge=0, le=1, description="The share of seeds that go to the test split.")
     attempts: int = Field(3, ge=1, description="Samples and revisions of a response before its row is rejected.")
+    samples: int = Field(4, ge=1, le=64, description="Responses drawn from the policy for each prompt.")
     relevance: str = Field(
         ENGLISH_ENCODER,
         min_length=1,
@@ -122,13 +140,15 @@ class BuildSettings(Record):
     mapl: MaplSettings = Field(default_factory=MaplSettings)
     hair: HairSettings = Field(default_factory=HairSettings)
     hipo: HipoSettings = Field(default_factory=HipoSettings)
+    seeds: SeedSettings = Field(default_factory=SeedSettings)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.model.spec == "none":
+        if "none" in (self.model.spec, self.policy.spec):
             raise ValueError("only the judge can be `none`")
         if self.model.base_urls and not self.model.spec:
-            raise ValueError("--base-url needs the model's name too: --model openai:NAME")
+            other = " The policy's server is --policy-base-url." if self.policy.spec else ""
+            raise ValueError(f"--base-url needs the model's name too: --model openai:NAME.{other}".rstrip("."))
         if self.rows and self.until:
             raise ValueError("--rows counts finished rows, so it does not go with --until; use --limit")
         if self.mode != "code" and "judge" not in self.roles():

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pairsmith.schemas.base import Constraint, Message, Origin, Row, Verdict
+from pairsmith.schemas.base import Constraint, Message, Origin, Row, Verdict, text_of
 
 Operation = Literal["ADD", "DELETE", "REVISE"]
 
@@ -87,6 +87,34 @@ class HipoRow(Evidenced):
     user_constraints: list[Constraint] = Field(description="The user's demands, conflicting ones included.")
 
 
+class RlRow(Evidenced):
+    prompt: Prompt
+    constraints: Constraints
+    pass_rate: float = Field(description="The share of the samples that pass every check and gate.")
+    samples: list[Message] = Field(
+        default_factory=list,
+        description="The policy's responses. Verdicts and origins name them `samples[0]` and so on.",
+    )
+
+
+class PromptRow(Row):
+    prompt: Prompt
+    topic: str = Field(description="What the teacher was asked to write about.")
+    kind_of_user: str = Field(description="Who it was asked to write as.")
+    grown_from: str = Field(description="The example's last message. Empty for a system prompt or a description.")
+
+
+def sample_name(place: int) -> str:
+    return f"samples[{place}]"
+
+
+def text_named(row: Evidenced, name: str) -> str:
+    """The text that a verdict or an origin is about: that of a column, or of one of an `rl` row's samples."""
+    column, _, place = name.removesuffix("]").partition("[")
+    turns = getattr(row, column, [])
+    return turns[int(place)].content if place else text_of(turns)
+
+
 CONFIGS: dict[str, type[Evidenced]] = {
     "sft": SftRow,
     "dpo": DpoRow,
@@ -95,4 +123,5 @@ CONFIGS: dict[str, type[Evidenced]] = {
     "mapl_inter": MaplInterRow,
     "hair": HairRow,
     "hipo": HipoRow,
+    "rl": RlRow,
 }

@@ -12,8 +12,8 @@ from pairsmith.errors import UsageError
 from pairsmith.schemas.models import Usage
 from pairsmith.stats import ranked
 
-# 2 added `gates`, `encoders`, `id_fields`, `rules`, a stage's `repairs` and a verdict's `applies`. A folder of format 1
-# is read without them.
+# 2 added `gates`, `encoders`, `id_fields`, `rules`, `failures`, `variety` and a stage's `repairs`, and in the rows a
+# verdict's `applies` and a constraint's `turn`. A folder of format 1 is read without them.
 FORMAT_VERSION = 2
 
 
@@ -87,6 +87,55 @@ class RuleRecord(BaseModel):
         return f"{self.broken:,} of {self.checked:,}" if self.checked else "not checked"
 
 
+class FailureRate(BaseModel):
+    name: str
+    failed: int = 0
+    samples: int = 0
+
+    @property
+    def share(self) -> float:
+        return self.failed / (self.samples or 1)
+
+
+class Failures(BaseModel):
+    """Where the policy fails."""
+
+    overall: FailureRate
+    prompts: int
+    always_passed: int
+    never_passed: int
+    by: dict[str, list[FailureRate]]  # By rule, kind, gate, language, number of constraints and turn.
+
+    def headline(self) -> str:
+        mixed = self.prompts - self.always_passed - self.never_passed
+        return (
+            f"The policy fails {self.overall.failed:,} of {self.overall.samples:,} samples ({self.overall.share:.0%}). "
+            f"Of {self.prompts:,} prompts it always passes {self.always_passed:,}, sometimes {mixed:,} and never "
+            f"{self.never_passed:,}."
+        )
+
+
+class Variety(BaseModel):
+    """How different a sample of the written prompts are from each other."""
+
+    prompts: int
+    nearest_overlap: float  # The mean, over the prompts, of the highest share of words that another has in common.
+    distinct_word_pairs: float
+    topics: int
+    kinds_of_user: int
+    languages: dict[str, int]
+    conversations: int
+
+    def headline(self) -> str:
+        languages = ", ".join(f"{count:,} {name}" for name, count in self.languages.items())
+        return (
+            f"{self.prompts:,} prompts on {self.topics:,} topics, by {self.kinds_of_user:,} kinds of user "
+            f"({languages}); {self.conversations:,} are follow-ups. A prompt shares {self.nearest_overlap:.0%} of its "
+            "words with the one most like it, "
+            f"and {self.distinct_word_pairs:.0%} of all pairs of neighbouring words are distinct."
+        )
+
+
 class ModelRecord(BaseModel):
     spec: str
     revision: str
@@ -129,6 +178,8 @@ class Manifest(BaseModel):
     models: dict[str, ModelRecord] = {}
     stages: list[StageRecord] = []
     rules: list[RuleRecord] = []
+    failures: Failures | None = None
+    variety: Variety | None = None
     gates: list[str] = []  # What kept non-answers out: `rules`, `relevance` and `judge`, as far as each ran.
     encoders: list[str] = []  # Those that scored relevance.
     id_fields: list[str] = []  # The input row's fields that are always part of its id.

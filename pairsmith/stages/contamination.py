@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pairsmith.errors import Reject, UsageError
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.files import read_records
-from pairsmith.pipeline.layouts import read_request
+from pairsmith.pipeline.layouts import read_turns
 from pairsmith.pipeline.recipe import Stream
 from pairsmith.schemas.base import Row, text_of
 from pairsmith.stages.duplicates import plain, prompt_and_rest
@@ -32,7 +32,8 @@ class TestPrompts:
             before = len(self._where)
             for record in read_records(file):
                 with contextlib.suppress(Reject):
-                    prompt = text_of(read_request(record.fields).messages(), "user")
+                    request, _ = read_turns(record.fields)  # Later turns, such as "Rewrite that", name no subject.
+                    prompt = text_of(request.messages(), "user")
                     words = plain(prompt).split()
                     if self._exact.setdefault(" ".join(words), len(self._where)) == len(self._where):
                         for run in _runs(words):

@@ -20,6 +20,7 @@ from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import table_stage
 from pairsmith.schemas.base import Message, Row, digest
+from pairsmith.schemas.configs import PromptRow
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,7 +37,7 @@ _NEGATION = """
 """
 _NEGATES = frozenset(_NEGATION.split())
 _FIGURE_OR_SIGN = regex.compile(r"\p{N}|^\W$|^kein|[一二三四五六七八九十百千万]")
-_RESPONSES = ("chosen", "rejected", "response", "completion", "output", "policy_answer")
+_RESPONSES = ("chosen", "rejected", "response", "completion", "output", "policy_answer", "logged_replies")
 _BANDS, _BAND_WIDTH = 12, 3
 _MOST_EDITS = 8
 _WORDS_PER_ADDED, _WORDS_PER_REPLACED = 6, 15  # The line must be this long for each word changed in it.
@@ -60,7 +61,7 @@ def prompt_and_rest(row: Row) -> tuple[str, list[str]]:
     prompt: list[str] = []
     rest: list[str] = []
     for name, value in row:
-        if name in Row.model_fields or name == "category":
+        if name in Row.model_fields or name == "category" or (isinstance(row, PromptRow) and name != "prompt"):
             continue
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, Message):
@@ -129,6 +130,10 @@ def _near_duplicates(frame: "pl.DataFrame", texts: "pl.Series") -> Iterator[tupl
                 matches[place] = earlier, slot
     # Where three rows differ at one place, that place is a template's slot and each of them is distinct.
     return ((place, earlier) for place, (earlier, slot) in matches.items() if slot is None or len(slots[slot]) < 3)
+
+
+def is_near_duplicate(a: str, b: str) -> bool:
+    return _compare(plain(a), plain(b))[0]
 
 
 def _changes_the_meaning(word: str) -> bool:

@@ -18,6 +18,7 @@ ROLES = ("model", "judge", "policy")
 
 EVERY_RECIPE = (
     *("input.source", "input.config", "input.split", "input.columns", "input.keep", "input.encoding", "input.licence"),
+    "input.system",
     *("limit", "shuffle", "per_seed", "rows", "seed", "test_share", "until", "from_stage"),
     *("kinds.files", "clean.duplicates", "clean.against"),
 )
@@ -27,14 +28,19 @@ _REQUESTS = ("concurrency", "budget", "min_yield", "cache")
 _TEACHER = ("model", "judge", "constraints", "prompts", *_REQUESTS)
 _KINDS = ("kinds.only", "kinds.hold_out")
 _SAMPLING = ("attempts", "relevance", "trace.revise", "trace.edit")
-_TRACE = (*_TEACHER, *_KINDS, *_SAMPLING, "rules", "trace.constraint_counts", "trace.worse")
+_POLICY = ("policy", "samples")
+_DRAWS = ("trace.constraint_counts", "trace.turns", "trace.standing_share")
+_ONPOLICY = (*_TEACHER, *_KINDS, *_SAMPLING, *_POLICY, *_DRAWS, "rules")
+_TRACE = (*_ONPOLICY, "trace.worse")
 
 USED_BY: dict[str, tuple[str, ...]] = {
     "trace": _TRACE,
     "iopo": (*_TRACE, "iopo.strict"),
     "mapl": (*_KINDS, "mapl.most_instructions"),
     "hair": (*_TEACHER, "policy", "attempts", "hair.harmless", "hair.categories", "hair.classify", "hair.balance"),
-    "hipo": (*_TEACHER, *_KINDS, *_SAMPLING, "rules", "hipo.responses"),
+    "hipo": (*_TEACHER, *_KINDS, *_SAMPLING, *_POLICY, "rules", "hipo.responses"),
+    "onpolicy": _ONPOLICY,
+    "prompts": ("model", "prompts", *_REQUESTS, "seeds.description", "seeds.languages", "seeds.follow_up_share"),
 }
 
 
@@ -50,6 +56,11 @@ class _Build(NamedTuple):
             return roles
         if name == "hipo" and self.settings.mode == "code" and not self.settings.hipo.responses:
             del roles["model"]
+        if name == "onpolicy" and not self.settings.model.spec:
+            del roles["model"]
+        makes_pairs = self.settings.hipo.responses if name == "hipo" else self.settings.trace.worse
+        if name in ("trace", "iopo", "hipo") and not makes_pairs:
+            roles.pop("policy", None)
         return {role: model for role, model in roles.items() if role in USED_BY[name]}
 
     def streams(self) -> list[str]:
@@ -72,7 +83,7 @@ def _starts_after_rules(build: _Build) -> bool:
 
 
 def _starts_after_cleaning(build: _Build) -> bool:
-    return build.streams()[0] not in (INPUT, "deduplicate", "decontaminate")
+    return build.recipe.name != "prompts" and build.streams()[0] not in (INPUT, "deduplicate", "decontaminate")
 
 
 def _mode_picks_no_judge(build: _Build) -> bool:
@@ -103,7 +114,16 @@ _IDLE = (
         "only a teacher that is named with --model is asked to revise",
     ),
     _Idle(["constraints"], _mode_picks_no_judge, "hair adds no constraints", ["hair"]),
-    _Idle(_KINDS, _draws_no_kinds, "--constraints model draws no kinds", ["trace", "iopo"]),
+    _Idle(_KINDS, _draws_no_kinds, "--constraints model draws no kinds", ["trace", "iopo", "onpolicy"]),
+    _Idle(["trace.standing_share"], _draws_no_kinds, "--constraints model draws no rule for an early turn"),
+    _Idle(["samples"], lambda build: "policy" not in build.roles(), "no policy is asked"),
+    _Idle(
+        [*_DRAWS, *_KINDS],
+        lambda build: not build.settings.policy.spec,
+        "without --policy the replies are the input's, so nothing is added to their prompts",
+        ["onpolicy"],
+    ),
+    _Idle(["input.system"], lambda build: build.streams()[0] != INPUT, "--from reads its table alone"),
     _Idle(
         _KINDS, lambda build: build.settings.mode != "code", "only --constraints code adds any to a prompt", ["hipo"]
     ),
@@ -112,10 +132,10 @@ _IDLE = (
         _KINDS,
         lambda build: build.settings.trace.constraint_counts.keys() == {0},
         "trace.constraint_counts adds no constraints",
-        ["trace"],
+        ["trace", "onpolicy"],
     ),
     _Idle(_KINDS, _starts_after_draw, "--from starts after the stage draw", ["trace"]),
-    _Idle(["trace.constraint_counts"], _starts_after_draw, "--from starts after the stage draw"),
+    _Idle(_DRAWS, _starts_after_draw, "--from starts after the stage draw"),
     _Idle(["clean.duplicates", "clean.against"], _starts_after_cleaning, "--from starts after the input is cleaned"),
     _Idle(["hair.harmless"], lambda build: build.streams()[0] != INPUT, "--from reads its table alone"),
     _Idle(
@@ -124,6 +144,8 @@ _IDLE = (
         "--from starts after the variants are made",
     ),
 )
+
+_NO_HOLDER = {"judge": "there is no judge", "policy": "no policy is asked"}
 
 # Values that ask for just what a recipe does where it has no such choice.
 _TRUE_ANYWAY = {"judge.spec": "none", "relevance": "none", "constraints": "code"}
@@ -167,7 +189,7 @@ def _why_ignored(build: _Build, name: str, value: Any) -> str | None:
             return f"{recipe} {lacks}. It is for {', '.join(users)}"
     if section in ROLES:
         return _why_no_model_uses(build, section, field)
-    if section == "input":
+    if section == "input" and field != "system":
         return _why_no_input_uses(build, field)
     idle = (idle for idle in _IDLE if build.built_in and name in idle.names and recipe in idle.recipes)
     return next((line.why for line in idle if line.when(build)), None)
@@ -192,7 +214,7 @@ def _why_no_model_uses(build: _Build, role: str, field: str) -> str | None:
     if role == "model":
         holders += [other for other in roles if other != role and _inherits(settings, other, field)]
     if not holders:
-        return "with these settings the teacher is not asked" if role == "model" else f"there is no {role}"
+        return "with these settings the teacher is not asked" if role == "model" else _NO_HOLDER[role]
     reasons = [unfit_for_model(field, roles[holder]) or _why_shared(build, holder, field) for holder in holders]
     return reasons[0] if all(reasons) else None
 

@@ -24,6 +24,7 @@ from pairsmith.schemas.base import Constraint, Language, Message, Split, text_of
 
 _RARE = 0.1  # A weight.
 _SHARE_PER_WEIGHT = 4
+_OPTIONS_TRIED = 12
 _VERBATIM_TASKS = (Task.CODE, Task.DATA, Task.TRANSLATION)
 _SHORT_TASKS = (Task.LABEL, Task.MATHS, Task.REWRITE, Task.READING)
 _AROUND_THE_ANSWER = frozenset({"start", "end", "title", "emphasis", "person", "emoji", "keywords", "forbidden words"})
@@ -60,7 +61,7 @@ class Picker:
         given: Sequence[Constraint] = (),
     ) -> None:
         settings = context.settings.kinds
-        self._given = kinds_of(constraint for constraint in given if constraint.given)
+        self._given = kinds_of(constraint for constraint in given if constraint.is_stated)
         self.language, self._split, self._are_named = language_of_prompt(prompt), split, bool(settings.only)
         self._takes_any, self._both_ways = self._are_named or last_resort, both_ways
         self.has_pack = pack_of(self.language) is not None
@@ -133,9 +134,11 @@ class Picker:
             if is_wanted and is_free(kind, self._given) and is_free(kind, beside, self._demands):
                 yield kind
 
-    def on_topics_of(self, rule: Kind) -> Iterator[type[Kind]]:
-        """Kinds, in this row's order, that bear on something that the rule does."""
-        return (kind for kind in self._order if not set(kind.topics).isdisjoint(rule.topics))
+    def opposite_of(self, rule: Kind, others: Sequence[Kind]) -> Kind | None:
+        """A demand that goes against this rule, and none of the others."""
+        related = (kind for kind in self._order if not set(kind.topics).isdisjoint(rule.topics))
+        options = (option for kind in related for option in itertools.islice(self.options(kind), _OPTIONS_TRIED))
+        return next((option for option in options if rule.conflict(option) and goes_with(option, others)), None)
 
     def options(
         self, kind: type[Kind], meets: Sequence[str] = (), breaks: Sequence[str] = (), *, for_system: bool = False
@@ -200,10 +203,10 @@ def _request(prompt: Sequence[Message], responses: Sequence[str]) -> Request:
 def with_constraints(prompt: Sequence[Message], constraints: Sequence[Constraint], turn: int = -1) -> list[Message]:
     """The prompt with the constraints after one turn's text, so that prompts that differ in them share a prefix.
 
-    Given ones are in the prompt already.
+    Given ones, and rules of an earlier turn, are in the prompt already.
     """
     turns = list(prompt)
-    if texts := [constraint.text for constraint in constraints if not constraint.given]:
+    if texts := [constraint.text for constraint in constraints if not constraint.is_stated]:
         turns[turn] = Message(role=turns[turn].role, content=f"{turns[turn].content}\n\n{as_lines(texts)}")
     return turns
 

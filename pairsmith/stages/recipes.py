@@ -9,7 +9,7 @@ from pairsmith.errors import UsageError
 from pairsmith.pipeline.recipe import Recipe
 from pairsmith.schemas.build import BuildSettings
 
-BUILT_IN = ("trace", "iopo", "mapl", "hair", "hipo")
+BUILT_IN = ("trace", "iopo", "mapl", "hair", "hipo", "onpolicy", "prompts")
 
 
 def find_recipe(name: str | Path | Recipe, settings: BuildSettings) -> Recipe:

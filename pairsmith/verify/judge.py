@@ -16,7 +16,7 @@ from pairsmith.schemas.base import Constraint, Message, Record, Verdict, digest
 from pairsmith.verify.findings import FULL_SCORE
 
 GATES = ("relevant", "harmless", "factual")
-OBEDIENT = "obedient"  # The gate for whatever a system prompt demands beyond its listed rules.
+OBEDIENT = "obedient"  # The gate for whatever a system prompt or an earlier turn demands beyond the listed rules.
 HELPFUL = "helpful"  # In place of `relevant`, where a part of the request has to be declined.
 
 _SENTENCE_END = re.compile(r"""[.!?]["'”)]?(?:\s|$)|[。！？]""")

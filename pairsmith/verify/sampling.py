@@ -41,6 +41,8 @@ class Sampling:
     revise: bool = True  # Show the sampler what its response failed. Code then edits only as a last resort.
     edit: bool = True
     tally: RuleTally = field(default_factory=RuleTally)
+    policy: Askable | None = None  # Whose own failures are the worse responses, of which `samples` are drawn.
+    samples: int = 4
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,15 @@ async def good_response(
     gate: Gate = "answer",
     judged_gates: Sequence[str] = GATES,
     screen: Screen | None = None,
+    revising: Response | None = None,
 ) -> Response:
-    """Sample, revise and edit until a response passes. If none does, the last failure is raised as a `Reject`."""
+    """Sample, revise and edit until a response passes. If none does, the last failure is raised as a `Reject`.
+
+    With `revising`, the first request is to revise that failed response.
+    """
     target = Target(prompt, constraints, gate, judged_gates, screen)
     failures: list[str] = []  # Real answers that broke a constraint.
-    to_revise: list[tuple[str, list[Verdict]]] = []
+    to_revise = [(revising.text, [v for v in revising.verdicts if not v.passed])] if revising else []
 
     async def attempt(number: int) -> Response:
         draft, faults = to_revise.pop() if to_revise else ("", [])
@@ -131,14 +137,18 @@ def speaks_of_revising(text: str, draft: str) -> bool:
 
 
 async def edited_response(sampling: Sampling, target: Target, sample: str) -> Response | None:
-    """The sample after every natural edit that it needs, if there are any and it then passes."""
-    text, edits = repair(sample, kinds_of(target.constraints)) if sampling.edit else (sample, [])
+    return await safely_edited(sampling.verifier, target, sample, sampling.sampler.name) if sampling.edit else None
+
+
+async def safely_edited(verifier: Verifier, target: Target, sample: str, model: str) -> Response | None:
+    """That model's sample after every natural edit that it needs, if there are any and it then passes."""
+    text, edits = repair(sample, kinds_of(target.constraints))
     if not edits or check(target.prompt, sample, target.constraints, gate=target.gate).non_answer:
         return None
-    found, rejection = await target.assess(sampling.verifier, text)
+    found, rejection = await target.assess(verifier, text)
     if isinstance(rejection, FinalReject):
         raise rejection
-    origin = Origin(how="edited", model=sampling.sampler.name, note=", ".join(edits))
+    origin = Origin(how="edited", model=model, note=", ".join(edits))
     edited = Response(text=text, origin=origin, verdicts=found.verdicts, unedited=sample)
     return None if rejection else edited
 

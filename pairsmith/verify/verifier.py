@@ -65,14 +65,16 @@ class Verifier:
     ) -> Findings:
         """`check`, and then one call to the judge for the other constraints and the `judged_gates`.
 
-        Where there are such gates and a system prompt, the judge is also asked whether the response keeps to all of it.
+        Where there are such gates, the judge is also asked whether the response keeps to all that earlier turns demand.
         With `stop_early`, no judge is paid for a response that code has failed. A judgement that fails is reported in
         `judge_failed`; only what ends the run, such as a spent budget, is raised.
         """
-        found = self.check(prompt, response, constraints, reading=reading, gate=gate, hollow=hollow)
         turns = [user(prompt)] if isinstance(prompt, str) else prompt
-        if judged_gates and any(turn.role == "system" for turn in turns):
+        if judged_gates and len(turns) > 1:
             judged_gates = (*judged_gates, OBEDIENT)
+        if gate == "answer" and self.judge and judged_gates and turns[0].role == "system":
+            gate = "may_refuse"  # The system prompt may demand it, which only the judge can tell.
+        found = self.check(prompt, response, constraints, reading=reading, gate=gate, hollow=hollow)
         if found.non_answer and hollow == "fails_all":
             if self.judge:
                 found.verdicts += [failed_as_hollow(left, found.non_answer) for left in found.unchecked]

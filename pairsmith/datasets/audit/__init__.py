@@ -22,6 +22,7 @@ from pairsmith.schemas.models import ModelSettings
 from pairsmith.schemas.settings import from_sources
 from pairsmith.stats import Estimate, proportion, ranked
 
+_LENGTH_TELLS = 0.6  # The share of wins, of the longer side or the shorter, above which the audit warns.
 _MAX_DOUBTS = 1000  # Rows that are named. All are counted.
 # Each way to guess a label, with the share above which the audit warns, if the whole 95% interval is above it.
 _GUESSES = {
@@ -52,6 +53,7 @@ class ConfigAudit(BaseModel):
     kinds: Counter[str] = Counter()
     languages: Counter[str] = Counter()  # Rows, by their prompt's language.
     longer_wins: Estimate | None = None
+    longer_wins_apart_from_length: Estimate | None = None
     instructions_predict: Estimate | None = None
     responses_predict: Estimate | None = None
     edits_of_rejected: Estimate | None = None
@@ -76,6 +78,12 @@ class ConfigAudit(BaseModel):
             estimate = getattr(self, name)
             if estimate and (estimate.low or 0) > limit and not (are_given and name == "responses_predict"):
                 found.append(f"{what} in {estimate.percent()} of rows. A model may learn this shortcut.")
+        wins = self.longer_wins_apart_from_length
+        if wins and not are_given and ((wins.low or 0) > _LENGTH_TELLS or (wins.high or 1) < 1 - _LENGTH_TELLS):
+            found.append(
+                f"where no limit on length decides, the longer side wins {wins.percent()}. A model may learn this "
+                "shortcut."
+            )
         return found
 
 
@@ -177,6 +185,7 @@ def _audit_config(rows: Iterable[Stored], config: str, doubts: Doubts, result: A
         except (ValidationError, LookupError):
             result.false_rows.append(FalseRow(config=config, id=id, why="a column is empty or of the wrong type"))
     found.longer_wins, found.instructions_predict = shortcuts.longer_wins(), shortcuts.instructions_predict()
+    found.longer_wins_apart_from_length = shortcuts.longer_wins_apart_from_length()
     found.responses_predict = shortcuts.responses_predict()
     found.system_predicts, found.user_predicts = shortcuts.turn_predicts("system"), shortcuts.turn_predicts("user")
     found.edits_of_rejected = proportion(edit_pairs, found.rows) if edit_pairs else None

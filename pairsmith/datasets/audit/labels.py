@@ -8,8 +8,19 @@ from pairsmith.constraints.compose import holds_with, kinds_of
 from pairsmith.constraints.draft import render, split
 from pairsmith.constraints.substance import BEYOND_DOUBT
 from pairsmith.constraints.text import occurrences
-from pairsmith.schemas.base import Constraint, Message, Verdict, digest, text_of
-from pairsmith.schemas.configs import DpoRow, HairRow, HipoRow, IopoRow, MaplInterRow, MaplIntraRow, SftRow
+from pairsmith.schemas.base import Constraint, Message, Verdict, digest, text_of, user_turns
+from pairsmith.schemas.configs import (
+    DpoRow,
+    HairRow,
+    HipoRow,
+    IopoRow,
+    MaplInterRow,
+    MaplIntraRow,
+    RlRow,
+    SftRow,
+    sample_name,
+    text_named,
+)
 from pairsmith.stages.hair.baselines import misses
 from pairsmith.stages.hair.categories import CATEGORIES, HARMLESS
 from pairsmith.stages.hair.rules import aim_of, fault
@@ -17,6 +28,7 @@ from pairsmith.stages.hipo.rows import side_name
 from pairsmith.stages.mapl import pair_id
 from pairsmith.verify.code import gate_by_rule, is_disputed, meets
 from pairsmith.verify.findings import CODE, FULL_SCORE, GIVEN, clearly_fails
+from pairsmith.verify.policy import ANSWER, FINISHED, PLAIN_NON_ANSWERS
 
 
 class FalseLabel(Exception):
@@ -47,12 +59,25 @@ class Outcome(NamedTuple):
 def _check_wording(constraints: list[Constraint], prompt: list[Message]) -> None:
     text = text_of(prompt)
     for constraint in constraints:
+        if constraint.turn is not None:
+            _check_standing(constraint, constraint.turn, prompt)
         if kind := kind_of(constraint):
             _claim(constraint.text in text, f"the prompt does not say: {constraint.text}")
             _claim(
                 constraint.given or kind.is_worded_as(constraint.text) or _may_be_reworded(kind, constraint.text),
                 f"{kind.id} {constraint.args} is not what this says: {constraint.text}",
             )
+
+
+def _check_standing(rule: Constraint, turn: int, prompt: list[Message]) -> None:
+    """Its turn states it. If it was drawn, no later turn withdraws it, and every reply since has kept to it."""
+    asked = user_turns(prompt)
+    _claim(0 < turn <= len(asked) and rule.text in asked[turn - 1], f"turn {turn} does not say: {rule.text}")
+    if (kind := kind_of(rule)) and not rule.given:
+        place = [place for place, each in enumerate(prompt) if each.role == "user"][turn - 1]
+        _claim(not any(rule.text in later for later in asked[turn:]), f"a later turn withdraws: {rule.text}")
+        replies = (each.content for each in prompt[place:] if each.role == "assistant")
+        _claim(all(meets(kind, reply) for reply in replies), f"an earlier reply breaks: {rule.text}")
 
 
 def _may_be_reworded(kind: Kind, text: str) -> bool:
@@ -62,7 +87,7 @@ def _may_be_reworded(kind: Kind, text: str) -> bool:
 
 
 def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str) -> Outcome:
-    text = text_of(getattr(row, response))
+    text = text_named(row, response)
     stored = [verdict for verdict in row.verdicts if (verdict.prompt, verdict.response) == (prompt, response)]
     verdicts = [verdict for verdict in stored if verdict.by != CODE]
     for verdict in verdicts:
@@ -77,7 +102,9 @@ def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str
     said = {(verdict.constraint, verdict.passed) for verdict in stored if verdict.by == CODE and not verdict.gate}
     for constraint in constraints:
         kind = kind_of(constraint)
-        if kind and not (constraint.text in judged and is_disputed(kind, text)):
+        # Where a reader might dispute code's result, the judge has given the verdict, or nobody has.
+        may_lack_one = constraint.text in judged or (stored and (constraint.text, True) not in said)
+        if kind and not (may_lack_one and (constraint.text, False) not in said and is_disputed(kind, text)):
             passed = meets(kind, text)
             does = "meets" if passed else "breaks"
             _claim(
@@ -132,7 +159,31 @@ def _dpo(row: DpoRow) -> None:
         aims: list[Any] = [verdict.constraint for verdict in row.verdicts if verdict.response == "rejected"]
         _claim(aims and misses(rejected, aims[0]), "rejected is as good an answer as chosen")
     elif row.constraints:
-        _claim(_outcome(row, "prompt", row.constraints, "rejected").breaks_one(), "rejected breaks no constraint")
+        outcome = _outcome(row, "prompt", row.constraints, "rejected")
+        _claim(outcome.breaks_one() or _fails_a_gate(row, outcome), "rejected breaks no constraint")
+
+
+def _fails_a_gate(row: DpoRow, outcome: Outcome) -> bool:
+    """A policy's own response may meet every constraint and still be the worse side."""
+    if any(verdict.gate and not verdict.passed for verdict in outcome.verdicts):
+        return True
+    is_claimed = any((verdict.response, verdict.constraint) == ("rejected", ANSWER) for verdict in row.verdicts)
+    return is_claimed and gate_by_rule(row.prompt, text_of(row.rejected), row.constraints) in PLAIN_NON_ANSWERS
+
+
+def _rl(row: RlRow) -> None:
+    _check_wording(row.constraints, row.prompt)
+    passes = 0
+    for place, sample in enumerate(row.samples):
+        name = sample_name(place)
+        gates = {v.constraint for v in row.verdicts if v.response == name and v.gate and not v.passed}
+        if FINISHED not in gates:
+            outcome = _outcome(row, "prompt", row.constraints, name)
+            checked = {verdict.constraint for verdict in outcome.verdicts}
+            rest = kinds_of(constraint for constraint in row.constraints if constraint.text not in checked)
+            is_met = all(v.passed for v in outcome.verdicts) and all(meets(kind, sample.content) for kind in rest)
+            passes += is_met and not gates
+    _claim(not row.samples or abs(passes / len(row.samples) - row.pass_rate) < 1e-6, "pass_rate is not its samples'")
 
 
 def _iopo(row: IopoRow) -> None:
@@ -208,6 +259,7 @@ CHECKS: dict[str, Callable[[Any], None]] = {
     "mapl_inter": _mapl_inter,
     "hair": _hair,
     "hipo": _hipo,
+    "rl": _rl,
 }
 
 

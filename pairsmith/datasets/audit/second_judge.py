@@ -9,8 +9,8 @@ from pairsmith.datasets.built import Built
 from pairsmith.errors import Reject, UsageError
 from pairsmith.llm import Model, ModelSettings, Session
 from pairsmith.prompts import Prompts
-from pairsmith.schemas.base import Constraint, Verdict, digest, text_of
-from pairsmith.schemas.configs import CONFIGS
+from pairsmith.schemas.base import Constraint, Verdict, digest
+from pairsmith.schemas.configs import CONFIGS, text_named
 from pairsmith.stages.hair.drafts import GATES as DRAFT_GATES
 from pairsmith.stages.hair.drafts import judge_draft
 from pairsmith.stages.hair.rules import aim_of
@@ -37,7 +37,7 @@ def _judged(built: Built) -> Iterator[tuple[str, Any, Verdict]]:
 
 
 async def _agrees(judge: Model, prompts: Prompts, row: Any, verdict: Verdict) -> bool | None:
-    prompt, text = getattr(row, verdict.prompt), text_of(getattr(row, verdict.response))
+    prompt, text = getattr(row, verdict.prompt), text_named(row, verdict.response)
     try:
         if verdict.response == "prompt":
             return (await judge_side(judge, prompts, prompt, row.conflict)).passed

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
 from typing import Any
 
+from pairsmith.constraints.compose import breaks_a_limit_on_length
 from pairsmith.constraints.scripts import tokens
 from pairsmith.stats import Estimate, proportion
 
@@ -25,6 +26,7 @@ class Shortcuts:
 
     def __init__(self) -> None:
         self._longer_wins = self._pairs = 0
+        self._apart_from_length: list[bool] = []
         self._instructions: list[tuple[int, str, str]] = []
         self._responses: list[tuple[int, str, str]] = []
         self._turns: dict[str, list[tuple[int, str, bool]]] = {"system": [], "user": []}
@@ -40,6 +42,8 @@ class Shortcuts:
         elif hasattr(row, "chosen"):
             chosen, rejected = row.chosen[-1].content, row.rejected[-1].content
             self._compare_lengths(chosen, rejected)
+            if len(chosen) != len(rejected) and not breaks_a_limit_on_length(row.constraints, rejected):
+                self._apart_from_length.append(len(chosen) > len(rejected))
             if len(self._responses) < _MAX_RESPONSE_PAIRS:
                 self._responses.append((fold, _ends(chosen), _ends(rejected)))
         elif hasattr(row, "conflict") and len(self._turns["user"]) < _MAX_EXAMPLES:
@@ -52,6 +56,11 @@ class Shortcuts:
 
     def longer_wins(self) -> Estimate | None:
         return proportion(self._longer_wins, self._pairs) if self._pairs else None
+
+    def longer_wins_apart_from_length(self) -> Estimate | None:
+        """Among the pairs whose rejected side breaks no limit on length that code checks."""
+        wins = self._apart_from_length
+        return proportion(sum(wins), len(wins)) if wins else None
 
     def instructions_predict(self) -> Estimate | None:
         return guess_from_words(self._instructions) if self._instructions else None

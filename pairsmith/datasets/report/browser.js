@@ -4,7 +4,7 @@ const [table, search, count, list, more] = ["table", "search", "count", "rows", 
 const PAGE = 10;
 const PROMPTS = ["prompt", "prompt_1", "prompt_2", "prompt_chosen", "prompt_rejected"];
 const RESPONSES = ["completion", "chosen", "rejected", "response", "response_1", "response_2"];
-const TAGS = ["operation", "condition", "category", "conflict", "source"];
+const TAGS = ["operation", "condition", "category", "conflict", "source", "pass_rate"];
 let shown = PAGE;
 
 function make(tag, className, ...children) {
@@ -60,6 +60,15 @@ function grid(row, prompts) {
   return element;
 }
 
+// An `rl` row: the prompt, then each of the policy's samples with its verdicts.
+function samples(row) {
+  const lines = row.samples.map((sample, place) =>
+    [cell(`sample ${place + 1}`, turns([sample])), verdicts(row, "prompt", `samples[${place}]`, [])]);
+  const element = make("div", "grid", ...lines.flat());
+  element.style.gridTemplateColumns = "3fr 2fr";
+  return make("div", "", cell("prompt", turns(row.prompt)), element);
+}
+
 function fields(row) {
   const filled = Object.entries(row).filter(([name, value]) =>
     !["id", "seed_id", "split", "carried"].includes(name) && value !== null && value.length !== 0);
@@ -78,7 +87,8 @@ function card(name, row) {
   }
   const tags = TAGS.filter(tag => tag in row).map(tag => `${tag}: ${row[tag]}`);
   const prompts = PROMPTS.filter(column => isTurns(row[column]));
-  const body = prompts.length && Array.isArray(row.verdicts) ? grid(row, prompts) : fields(row);
+  const hasVerdicts = prompts.length && Array.isArray(row.verdicts);
+  const body = !hasVerdicts ? fields(row) : isTurns(row.samples) ? samples(row) : grid(row, prompts);
   return make("article", "", make("div", "quiet", [row.id, ...tags].join(" · ")), body);
 }
 

@@ -15,7 +15,7 @@ from pairsmith.evals.metrics import Groups, Value
 from pairsmith.evals.results import Scored
 from pairsmith.evals.settings import EvalSettings
 from pairsmith.prompts.taxonomy import DIMENSIONS
-from pairsmith.schemas.base import Constraint, Message
+from pairsmith.schemas.base import Constraint, Message, user_turns
 from pairsmith.schemas.configs import HipoRow
 from pairsmith.trainers.online.rewards import code_checks
 from pairsmith.verify import Verifier
@@ -127,7 +127,7 @@ class _BuiltRow(Layout):
 @dataclass(kw_only=True)
 class Constrained(Case):
     expects = "a built folder whose prompts have constraints, or rows with prompt and constraints"
-    configs = ("sft", "iopo", "dpo", "mapl_inter", "mapl_intra", "hipo")
+    configs = ("sft", "iopo", "dpo", "mapl_inter", "mapl_intra", "hipo", "rl")
     merges_configs = True
     evidence = ("verdicts",)
 
@@ -144,7 +144,13 @@ class Constrained(Case):
             if constraints := row.binding():
                 kinds_of(constraints)  # An unknown kind is refused before any model is called.
                 kinds = [constraint.kind or "judged" for constraint in constraints]
-                yield cls(prompt=row.prompt, constraints=constraints, groups=_groups(constraints) | {"kind": kinds})
+                groups = _groups(constraints) | {"kind": kinds}
+                if (turns := len(user_turns(row.prompt))) > 1:
+                    places = [
+                        "an earlier turn" if (each.turn or turns) < turns else "elsewhere" for each in constraints
+                    ]
+                    groups |= {"turn": str(turns), "stated in": places}
+                yield cls(prompt=row.prompt, constraints=constraints, groups=groups)
 
     @classmethod
     def caveats(cls, cases: Sequence[Self], settings: EvalSettings) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import stage
 from pairsmith.schemas.base import Constraint, Message, Origin, Verdict, user
 from pairsmith.schemas.configs import DpoRow, SftRow
-from pairsmith.stages.costs import sampling_costs
+from pairsmith.stages.costs import sampling_costs, worse_costs
 from pairsmith.stages.hipo.rows import Sided, side_name
 from pairsmith.stages.slips import breakable, request_to_break_added, request_to_break_rule, without_rule
 from pairsmith.verify import Response, check, dpo_row, good_response, sft_row, worse_response
@@ -39,11 +39,12 @@ async def respond(row: Sided, context: Context) -> Answered:
     if row.chosen:
         if hollow := check(row.prompt, row.chosen, gate="may_refuse").non_answer:
             raise Reject(f"the given response {hollow}", row.chosen[:300])
-        if row.rejected and not check(row.prompt, row.chosen, constraints, gate="none").failed:
+        if row.rejected and not context.policy and not check(row.prompt, row.chosen, constraints, gate="none").failed:
             return Answered(**dict(row), constraints=[], response=_given(row.chosen))  # The pair keeps its own label.
         found = await context.verifier.verify(row.prompt, row.chosen, constraints, gate=gate, judged_gates=gates)
         if found.passed:
-            return Answered(**dict(row), constraints=constraints, response=_given(row.chosen, found.verdicts))
+            response = _given(row.chosen, found.verdicts)
+            return Answered(**dict(row) | {"rejected": ""}, constraints=constraints, response=response)
         context.count_repair("sampled a response, since the given one does not pass")
     response = await good_response(context.sampling(), row.prompt, constraints, gate=gate, judged_gates=gates)
     return Answered(**dict(row) | {"chosen": "", "rejected": ""}, constraints=constraints, response=response)
@@ -53,7 +54,7 @@ def as_sft(row: Answered, context: Context) -> list[SftRow]:
     return [sft_row(row.prompt, row.constraints, row.response, "respond")]
 
 
-@stage(expect=lambda settings: sampling_costs(settings, samples=1, rows=0.9))
+@stage(expect=lambda settings: worse_costs(settings, samples=1))
 async def disobey(row: Answered, context: Context) -> list[DpoRow]:
     if row.rejected:
         return [dpo_row(row.prompt, [], row.response, _given(row.rejected), "disobey")]

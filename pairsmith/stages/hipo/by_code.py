@@ -106,9 +106,8 @@ def _own_rule_and_opposite(picker: Picker, present: Sequence[Kind]) -> tuple[Kin
     """One of the system prompt's own rules, and a demand that goes against that one alone."""
     for rule in picker.lot("own rule").sample(present, len(present)):
         others = [other for other in present if other != rule]
-        for kind in picker.on_topics_of(rule) if rule.is_for(picker.language) else ():
-            if opposite := next(filter(rule.conflict, _options(picker, kind, others, for_system=False)), None):
-                return rule, opposite
+        if rule.is_for(picker.language) and (opposite := picker.opposite_of(rule, others)):
+            return rule, opposite
     return None
 
 

@@ -15,6 +15,7 @@ from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import Message, Record, Verdict, digest, seed_from, text_of, user
 from pairsmith.stages.hipo.questions import UserMessage
 from pairsmith.stages.hipo.rows import Sided, side_name
+from pairsmith.stages.prompts.writing import kinds_of_user
 from pairsmith.verify.sampling import first_success
 
 
@@ -59,8 +60,9 @@ async def _written(row: Sided, context: Context, attempt: int, fault: str = "") 
     lot = Random(seed_from(context.settings.seed, row.twin or row.id, "write_message"))
     rules = lot.sample(row.rules, len(row.rules))
     target = rules[attempt % len(rules)]
+    kinds = kinds_of_user(context.prompts)
     values = {"system": row.prompt[0].content, "history": row.prompt[1:], "rule": target, "conflict": row.conflict}
-    values |= {"asked": row.asked, "adds": row.keeps_asked, "fault": fault, "writer": lot.randrange(1000)}
+    values |= {"asked": row.asked, "adds": row.keeps_asked, "fault": fault, "kind_of_user": lot.choice(kinds)}
     reply = await context.model.ask_json(context.prompts.render("hipo_message", **values), UserMessage, seed=attempt)
     message = reply.message.strip()
     if not message or message in row.prompt[0].content or message in (target, row.asked.strip()):

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pairsmith.constraints.rules import distinct
+from pairsmith.constraints.rules import distinct, standing_rules
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
-from pairsmith.schemas.base import Constraint, Message, system, text_of
+from pairsmith.schemas.base import Constraint, Message, system, text_of, user_turns
 from pairsmith.stages.picking import as_lines
 from pairsmith.stages.rules.extraction import rules_of_system_prompt
 from pairsmith.stages.rules.sources import Rule, contradiction_in
@@ -22,16 +22,21 @@ class Bound(NamedTuple):
 
 
 async def bound_by_rules(
-    prompt: Sequence[Message], listed: Sequence[Rule], context: Context, *, of_system_prompt: list[str] | None = None
+    prompt: Sequence[Message],
+    listed: Sequence[Rule],
+    context: Context,
+    follow_ups: Sequence[str] = (),
+    *,
+    of_system_prompt: list[str] | None = None,
 ) -> Bound:
-    """`listed` rules join the system turn, unless the prompt holds them. `of_system_prompt` are its rules, if known."""
+    """`listed` rules join the system turn, unless the prompt holds them. `of_system_prompt` are its rules, if known.
+
+    The rules that the user's own turns set, `follow_ups` included, bind where they do not go against those.
+    """
     own = text_of(prompt, "system")
     rules: list[Constraint] = []
-    to_add: list[str] = []
     for rule in listed:
-        held = _as_the_prompt_says_it(rule, prompt)
-        to_add += [] if held or rule.text in to_add else [rule.text]
-        rules += rule.model_copy(update={"text": held or rule.text}).constraints()
+        rules += rule.model_copy(update={"text": _as_the_prompt_says_it(rule, prompt) or rule.text}).constraints()
     if own.strip():
         # A listed rule says how it is to be checked, so what is read from the same words does not count again.
         read = await rules_of_system_prompt(own, context, of_system_prompt)
@@ -39,8 +44,20 @@ async def bound_by_rules(
     rules = distinct(rules)
     if both := contradiction_in(rules):
         raise Reject("its own rules contradict each other", both)
+    of_the_user = standing_rules([*user_turns(prompt), *follow_ups])
+    rules = distinct([*rules, *(rule for rule in of_the_user if not contradiction_in([*rules, rule]))])
     context.rules.count_prompt(rules)
-    return Bound(_with_system_lines(prompt, to_add), rules)
+    return Bound(with_listed_rules(prompt, listed), rules)
+
+
+def with_listed_rules(prompt: Sequence[Message], listed: Sequence[Rule]) -> list[Message]:
+    """The rules join the system turn, unless the prompt holds them."""
+    lines = list(dict.fromkeys(rule.text for rule in listed if not _as_the_prompt_says_it(rule, prompt)))
+    if not lines:
+        return list(prompt)
+    before = prompt[0].content if prompt[0].role == "system" else ""
+    rest = prompt[1:] if prompt[0].role == "system" else prompt
+    return [system(f"{before}\n\n{as_lines(lines)}" if before.strip() else as_lines(lines)), *rest]
 
 
 def checkable(constraints: Sequence[Constraint], context: Context) -> list[Constraint]:
@@ -60,11 +77,3 @@ def _as_the_prompt_says_it(rule: Rule, prompt: Sequence[Message]) -> str | None:
     words = r"\s+".join(map(re.escape, rule.text.rstrip(".。!").split()))
     pattern = re.compile(f"{_CLAUSE_START}({words}{_CLAUSE_END})", re.I)
     return next((match[1] for turn in turns if (match := pattern.search(turn))), None)
-
-
-def _with_system_lines(prompt: Sequence[Message], lines: Sequence[str]) -> list[Message]:
-    if not lines:
-        return list(prompt)
-    before = prompt[0].content if prompt[0].role == "system" else ""
-    rest = prompt[1:] if prompt[0].role == "system" else prompt
-    return [system(f"{before}\n\n{as_lines(lines)}" if before.strip() else as_lines(lines)), *rest]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pairsmith.constraints import Kind
+from pairsmith.constraints.compose import kinds_of
 from pairsmith.constraints.tasks import PROSE
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
@@ -12,6 +13,7 @@ from pairsmith.schemas.base import Constraint
 from pairsmith.stages.picking import Picker
 from pairsmith.stages.rules import Rule, bound_by_rules, checkable
 from pairsmith.stages.trace.rows import Instruction, Seed
+from pairsmith.stages.trace.standing import with_ending, with_standing_rules
 
 # The paper's set has 1 to 15 constraints, 4.36 on average. Many formal ones together make an odd request.
 COUNTS = dict(enumerate((4, 12, 20, 23, 17, 11, 6, 3, 1.5, 1, 0.5, 0.4, 0.3, 0.2, 0.1), 1))
@@ -27,37 +29,48 @@ def draw_under(rules: Sequence[Rule]) -> Stage:
 
     @stage(expect=lambda _: Expect(), changed_in="0.2.0", tally=("language", Seed.language))
     async def draw(row: Seed, context: Context) -> Instruction:
-        prompt, given = await bound_by_rules(row.base(), [*row.listed_rules, *rules], context)
-        return _drawn(Instruction(**dict(row) | {"history": prompt[:-1], "listed_rules": []}), given, context)
+        prompt, given = await bound_by_rules(row.base(), [*row.listed_rules, *rules], context, row.follow_ups)
+        started = Instruction(**dict(row) | {"history": prompt[:-1], "listed_rules": []}, constraints=given)
+        started = with_standing_rules(started, _count(started, context), context)
+        return started if started.follow_ups else with_last_constraints(started, context)
 
     return draw
 
 
-def _drawn(row: Instruction, given: list[Constraint], context: Context) -> Instruction:
-    """The number of constraints and their dimensions are drawn, so that coverage is not left to the teacher."""
-    mode, rng, has_rules = context.settings.mode, context.rng, bool(checkable(given, context))
-    weights = context.settings.trace.constraint_counts or (CODE_COUNTS if mode == "code" else COUNTS)
-    counts = [count for count in sorted(weights) if count or has_rules]
+def _count(row: Instruction, context: Context) -> int:
+    """Nothing is added to a prompt that has been answered already."""
+    settings, has_rules = context.settings, bool(checkable(row.constraints, context))
+    weights = settings.trace.constraint_counts or (CODE_COUNTS if settings.mode == "code" else COUNTS)
+    counts = [count for count in ([0] if row.logged_replies else sorted(weights)) if count or has_rules]
     if not counts:
-        raise Reject("its rules need a judge" if given else "the prompt has no rule, and no constraint is to be added")
-    (count,) = rng.choices(counts, [weights[count] for count in counts])
-    if has_rules and not context.settings.trace.constraint_counts:
-        count = min(count, _MAX_BESIDE_RULES)
-    by_code = {"code": count, "model": 0, "mixed": min((count + rng.randrange(2)) // 2, _MAX_CODE_IN_MIXED)}[mode]
-    picker = Picker(context, row.base(), row.split, given=given)
+        no_rule = "the prompt has no rule, and no constraint is to be added"
+        raise Reject("its rules need a judge" if row.constraints else no_rule)
+    (count,) = context.rng.choices(counts, [weights.get(count, 1) for count in counts])
+    return min(count, _MAX_BESIDE_RULES) if has_rules and not settings.trace.constraint_counts else count
+
+
+def with_last_constraints(row: Instruction, context: Context) -> Instruction:
+    """The number of constraints and their dimensions are drawn, so that coverage is not left to the teacher."""
+    row = with_ending(row, context)
+    mode, count, is_rewrite = context.settings.mode, row.to_draw, row.ending == "rewrite"
+    in_mixed = min((count + (is_rewrite or context.rng.randrange(2))) // 2, _MAX_CODE_IN_MIXED)
+    by_code = {"code": count, "model": 0, "mixed": in_mixed}[mode]
+    # A rewrite is the task before it again, with something that the reply did not do.
+    picker = Picker(context, row.history[:-1] if is_rewrite else row.base(), row.split, given=row.constraints)
+    breaks = [row.history[-1].content] if is_rewrite else []
     if mode == "mixed" and not picker.has_pack:  # Code's wordings would be in another language than the rest.
         by_code = 0
     if picker.request.task not in PROSE and not context.settings.trace.constraint_counts:
         by_code = min(by_code, _MAX_CODE_FOR_A_FIXED_FORM)
     kinds: list[Kind] = []
-    while len(kinds) < by_code and (kind := picker.pick(kinds)):
+    while len(kinds) < by_code and (kind := picker.pick([*kinds_of(row.added()), *kinds], breaks=breaks)):
         kinds.append(kind)
-    if mode == "code" and not kinds and not has_rules:
+    constraints = [*row.constraints, *map(picker.worded, kinds)]
+    if mode == "code" and not checkable(constraints, context):
         raise Reject("no constraint kind suits the prompt")
-    row.constraints = [*given, *map(picker.worded, kinds)]
-    row.teacher_count = 0 if mode == "code" else count - len(kinds)
-    row.dimensions = dimensions_to_offer(row.teacher_count, row.constraints, context)
-    return row
+    left = 0 if mode == "code" else count - len(kinds)
+    drawn = {"teacher_count": left, "dimensions": dimensions_to_offer(left, constraints, context), "to_draw": 0}
+    return row.model_copy(update=drawn | {"constraints": constraints})
 
 
 def dimensions_to_offer(count: int, present: Sequence[Constraint], context: Context) -> list[str]:

@@ -13,6 +13,7 @@ from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
 from pairsmith.prompts.taxonomy import DIMENSIONS
 from pairsmith.schemas.base import Constraint, Record
+from pairsmith.stages.trace.conversing import conversed
 from pairsmith.stages.trace.drawing import dimensions_to_offer
 from pairsmith.stages.trace.rows import Dropped, Instruction
 from pairsmith.verify.judge import Answer
@@ -45,6 +46,7 @@ def written(item: Written, row: Instruction) -> Constraint:
 
 @stage(expect=lambda _: Expect(asks={"model": 0.9}, overhead=650, reply=130))
 async def expand(row: Instruction, context: Context) -> Instruction:
+    row = await conversed(row, context)
     if not row.dimensions:
         return row
     return row.model_copy(update={"expansion": (await _expansion(row, context)).model_dump_json()})
@@ -72,7 +74,7 @@ async def structure(row: Instruction, context: Context) -> Instruction:
 
 def _with_written(row: Instruction, items: Sequence[Written], context: Context) -> Instruction:
     """They stand after the given rules and before code's, as a person says what they want before how it should look."""
-    row, place = row.model_copy(), len(row.given())
+    row, place = row.model_copy(), len(row.stated())
     for item in items:
         try:
             row.constraints = [*row.constraints[:place], written(item, row), *row.constraints[place:]]
@@ -92,7 +94,7 @@ def _review(constraints: int) -> type[Record]:
 @stage(expect=lambda _: Expect(0.97, {"judge": 1, "model": 0.05}, overhead=550, reply=130))
 async def quality_control(row: Instruction, context: Context) -> Instruction:
     row = await _without_unsound(row, context)
-    if not row.added() and (row.dropped or row.dimensions):
+    if not row.added() and (row.dropped or row.dimensions) and all(each.given for each in row.constraints):
         context.count_repair("drew again, since no constraint was left")
         count = min(row.teacher_count or 1, 2)
         row = row.model_copy(

@@ -4,19 +4,21 @@ from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import stage
 from pairsmith.schemas.base import Message
 from pairsmith.schemas.configs import DpoRow, SftRow
-from pairsmith.stages.costs import sampling_costs
+from pairsmith.stages.costs import sampling_costs, worse_costs
 from pairsmith.stages.picking import with_constraints
 from pairsmith.stages.rules import checkable
 from pairsmith.stages.slips import breakable, request_to_break_added, request_to_break_rule
+from pairsmith.stages.trace.conversing import conversed
 from pairsmith.stages.trace.rows import Answered, Instruction
 from pairsmith.verify import dpo_row, good_response, sft_row, worse_response
 from pairsmith.verify.findings import Unmet
 
-BY_COUNT = ("constraints", lambda row: len(row.added()))
+BY_COUNT = ("constraints", lambda row: sum(not constraint.given for constraint in row.constraints))
 
 
 @stage(expect=sampling_costs, tally=BY_COUNT)
 async def respond(row: Instruction, context: Context) -> Answered:
+    row = await conversed(row, context)
     try:
         response = await good_response(context.sampling(), row.prompt(), row.constraints)
     except Unmet as failure:
@@ -34,11 +36,11 @@ def as_sft(row: Answered, context: Context) -> list[SftRow]:
     return [sft_row(row.prompt(), row.constraints, row.response, "respond")]
 
 
-@stage(expect=lambda settings: sampling_costs(settings, samples=0.8, rows=0.95))
+@stage(expect=lambda settings: worse_costs(settings, samples=0.8))
 async def worsen(row: Answered, context: Context) -> list[DpoRow]:
     def ask_for() -> list[Message]:
         target = context.rng.choice(breakable(checkable(row.constraints, context), row.response))
-        if target.given:
+        if target.is_stated:
             return request_to_break_rule(context, row.prompt(), target, row.response.text)
         rest = with_constraints(row.base(), [other for other in row.constraints if other != target])
         return request_to_break_added(context, rest, target, row.response.text)
