@@ -13,6 +13,7 @@ COMMON = ENGLISH.stop_words
 
 _FENCE = re.compile(r"```|^~~~", re.M)
 _WORD = re.compile(r"\w+")
+_ITEM_MARK = re.compile(r"^[ \t]*+(?:[-*•+]|\d{1,2}[.)]) +", re.M)
 _LETTER = re.compile(r"[^\W\d_]")
 _PART_OF_A_WORD = regex.compile(r"(?![\p{Han}\p{Hiragana}\p{Katakana}])\w")
 _BLOCK = 2_000
@@ -47,9 +48,10 @@ def word_counts(text: str) -> tuple[int, int, int]:
 
 @cached
 def sentences(text: str) -> list[str]:
-    """Sentences as a reader sees them: a line of a list is one, and its number is not."""
+    """Sentences as a reader sees them: an item of a list is at least one, and its mark is no part of it."""
     language = language_of(text)
-    parts = (part for block in _blocks(text) for part in sentencex.segment(language, block))
+    # The segmenter would take a whole item for one sentence.
+    parts = (part for block in _blocks(_ITEM_MARK.sub("\n\n", text)) for part in sentencex.segment(language, block))
     return [part.strip() for part in parts if _LETTER.search(part)]
 
 

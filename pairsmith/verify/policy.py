@@ -43,10 +43,11 @@ class Sample(Response):
 
 async def all_of(requests: Iterable[Awaitable[Result]]) -> list[Result]:
     """Each is waited for, so no reply is lost. Of several errors, one that ends the run comes before a rejection."""
-    results = await asyncio.gather(*requests, return_exceptions=True)
-    if errors := [result for result in results if isinstance(result, BaseException)]:
+    tasks = list(map(asyncio.ensure_future, requests))
+    await asyncio.gather(*tasks, return_exceptions=True)
+    if errors := [error for task in tasks if (error := task.exception())]:
         raise min(errors, key=lambda error: isinstance(error, Reject))
-    return [result for result in results if not isinstance(result, BaseException)]
+    return [task.result() for task in tasks]
 
 
 async def draw_samples(policy: Askable, prompt: Sequence[Message], count: int) -> list[str | Unfinished]:

@@ -252,6 +252,9 @@ class SentenceLength(Kind):
         strict = all(len(re.findall(r"\w+", sentence)) <= self.most for sentence in sentences(text))
         lenient = all(word_counts(sentence)[2] <= self.most for sentence in sentences(text))
         may_be_split_otherwise = _doubtful_stops(text) if self.check(text) else "…" in text or "..." in text
+        # A quotation of several sentences counts as one, where a reader would part it.
+        parts = (part for sentence in sentences(text) for part in _STOP.split(_ABBREVIATION.sub("x", sentence)))
+        may_be_split_otherwise |= not lenient and all(word_counts(part)[2] <= self.most for part in parts)
         return "```" not in text and strict == lenient == self.check(text) and not may_be_split_otherwise
 
     @classmethod

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from pairsmith.constraints import Kind
 from pairsmith.constraints.compose import kinds_of
+from pairsmith.constraints.substance import request_in
 from pairsmith.constraints.tasks import PROSE
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, Stage, stage
 from pairsmith.prompts.taxonomy import DIMENSIONS
-from pairsmith.schemas.base import Constraint
+from pairsmith.schemas.base import Constraint, Message
 from pairsmith.stages.picking import Picker
 from pairsmith.stages.rules import Rule, bound_by_rules, checkable
 from pairsmith.stages.trace.rows import Instruction, Seed
@@ -50,13 +51,25 @@ def _count(row: Instruction, context: Context) -> int:
 
 
 def with_last_constraints(row: Instruction, context: Context) -> Instruction:
+    """A rule of an early turn stays, if withdrawing it would leave nothing to check."""
+    drawn = _with_drawn(with_ending(row, context), context)
+    if drawn.ending == "rewrite" and not (drawn.added() or drawn.dimensions):  # There is nothing to do otherwise.
+        raise Reject("no constraint kind suits a rewrite")
+    if context.settings.mode != "code" or checkable(drawn.constraints, context):
+        return drawn
+    if checkable(row.constraints, context):
+        return row.model_copy(update={"ending": "keep", "to_draw": 0})
+    raise Reject("no constraint kind suits the prompt")
+
+
+def _with_drawn(row: Instruction, context: Context) -> Instruction:
     """The number of constraints and their dimensions are drawn, so that coverage is not left to the teacher."""
-    row = with_ending(row, context)
     mode, count, is_rewrite = context.settings.mode, row.to_draw, row.ending == "rewrite"
     in_mixed = min((count + (is_rewrite or context.rng.randrange(2))) // 2, _MAX_CODE_IN_MIXED)
     by_code = {"code": count, "model": 0, "mixed": in_mixed}[mode]
     # A rewrite is the task before it again, with something that the reply did not do.
-    picker = Picker(context, row.history[:-1] if is_rewrite else row.base(), row.split, given=row.constraints)
+    before = [Message(role=turn.role, content=request_in(turn.content, row.stated())) for turn in row.history[:-1]]
+    picker = Picker(context, before if is_rewrite else row.base(), row.split, given=row.constraints)
     breaks = [row.history[-1].content] if is_rewrite else []
     if mode == "mixed" and not picker.has_pack:  # Code's wordings would be in another language than the rest.
         by_code = 0
@@ -66,8 +79,6 @@ def with_last_constraints(row: Instruction, context: Context) -> Instruction:
     while len(kinds) < by_code and (kind := picker.pick([*kinds_of(row.added()), *kinds], breaks=breaks)):
         kinds.append(kind)
     constraints = [*row.constraints, *map(picker.worded, kinds)]
-    if mode == "code" and not checkable(constraints, context):
-        raise Reject("no constraint kind suits the prompt")
     left = 0 if mode == "code" else count - len(kinds)
     drawn = {"teacher_count": left, "dimensions": dimensions_to_offer(left, constraints, context), "to_draw": 0}
     return row.model_copy(update=drawn | {"constraints": constraints})
