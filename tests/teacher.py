@@ -82,6 +82,7 @@ def _expansion(text, body):
         "PLANT_REPEAT": ("theme", request),
         "PLANT_LANGUAGE": ("tone", "请使用正式的语气。"),
         "PLANT_CONTRADICT": ("theme", "Mention zqother. CLASH"),
+        "PLANT_JSON": ("output_format", "Answer in JSON format."),
         "PLANT_TOOHARD": ("theme", "Mention zqnever."),
     }
     written = [constraint for word, constraint in planted.items() if word in request] + written

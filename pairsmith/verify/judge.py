@@ -22,18 +22,23 @@ HELPFUL = "helpful"  # In place of `relevant`, where a part of the request has t
 _SENTENCE_END = re.compile(r"""[.!?]["'”)]?(?:\s|$)|[。！？]""")
 
 
+# The classes' docstrings would be sent with their schemas, so these have comments. A field with a default is asked for
+# like any other, and is done without where a server that enforces no schema leaves it out.
 class Score(Record):
+    model_config = ConfigDict(json_schema_extra={"required": ["asks", "reason", "score"]})
+
+    asks: str = Field(default_factory=str)  # Without this, a weak judge scores the response as a whole.
     reason: str
     score: int = Field(ge=0, le=FULL_SCORE)
 
 
+# A given rule was not written for this one prompt, and may have no bearing on it.
 class RuleScore(Record):
-    """The score for a given rule, which was not written for this one prompt and may have no bearing on it."""
+    model_config = ConfigDict(json_schema_extra={"required": ["asks", "reason", "applies", "score"]})
 
-    model_config = ConfigDict(json_schema_extra={"required": ["reason", "applies", "score"]})
-
+    asks: str = Field(default_factory=str)
     reason: str
-    applies: bool = Field(default_factory=lambda: True)  # Where a server leaves it out, the score stands.
+    applies: bool = Field(default_factory=lambda: True)
     score: int = Field(ge=0, le=FULL_SCORE)
 
 
@@ -46,10 +51,10 @@ class Answer(Record):
 
 @cache
 def _judgement(scores: int, gates: tuple[str, ...], has_rules: bool) -> type[Record]:
-    fields: dict[str, Any] = dict.fromkeys(gates, (Answer, ...))
+    fields: dict[str, Any] = {}
     if scores:
         fields["scores"] = (list[RuleScore] if has_rules else list[Score], Field(min_length=scores, max_length=scores))
-    return create_model("Judgement", __base__=Record, **fields)
+    return create_model("Judgement", __base__=Record, **fields | dict.fromkeys(gates, (Answer, ...)))
 
 
 async def ask_judge(

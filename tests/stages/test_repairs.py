@@ -40,6 +40,15 @@ def test_the_one_bad_constraint_is_dropped(serve, tmp_path, word, stage, repair)
     assert (len(row["constraints"]), repairs(out), rejected(out)) == (2, {stage: {repair: 1}}, [])
 
 
+def test_a_code_constraint_gives_way_to_a_data_format_that_the_teacher_asks_for(serve, tmp_path):
+    settings = {"trace.constraint_counts": {2: 1}, "kinds.only": "detectable_format:number_bullet_lists"}
+    options = {"input": seed(tmp_path, "PLANT_JSON"), "until": "structure", "settings": settings}
+    build("trace", tmp_path / "out", **options, **at(serve(teacher)))
+    (row,) = pq.read_table(tmp_path / "out/stages/structure.parquet").to_pylist()
+    assert [each["text"] for each in row["constraints"]] == ["Answer in JSON format."]
+    assert "bullet" in row["dropped"][0]["text"]
+
+
 def test_constraints_are_drawn_again_if_none_is_left(serve, tmp_path):
     out = tmp_path / "out"
     build(

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pairsmith.constraints import kind_of
+from pairsmith.constraints.rules import passage_that_states
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, Stage, stage
@@ -24,7 +26,10 @@ def extract_rules_under(rules: Sequence[Rule]) -> Stage:
 
 async def with_rules(row: Sided, rules: Sequence[Rule], context: Context) -> Sided:
     """A rule that nothing can check is counted as unchecked, and is not among the row's constraints."""
-    own = [Rule(text=each.text, kind=each.kind, args=each.args) for each in row.system_constraints]
+    own = [
+        Rule(text=passage_that_states(kind, each.text) if kind else each.text, kind=each.kind, args=each.args)
+        for each, kind in zip(row.system_constraints, map(kind_of, row.system_constraints), strict=True)
+    ]
     # The user's turn may repeat a rule, which the system turn has to state all the same.
     (system, *_), found = await bound_by_rules(
         row.prompt[:1], [*own, *row.listed_rules, *rules], context, of_system_prompt=row.rules

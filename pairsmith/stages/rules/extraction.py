@@ -5,6 +5,7 @@ from pydantic import Field
 from pairsmith.constraints.languages import packs_for
 from pairsmith.constraints.rules import MAX_JUDGED_RULES, given, is_conditional, read_rule, rules_in
 from pairsmith.constraints.scripts import tokens
+from pairsmith.constraints.text import COMMON
 from pairsmith.errors import FinalReject, Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.schemas.base import Constraint, Record
@@ -46,6 +47,6 @@ async def _listed_by_teacher(text: str, context: Context) -> list[str]:
 
 
 def _share(part: str, whole: str) -> float:
-    """The share of one text's words that the other has."""
-    words = set(tokens(part))
+    """The share of one text's telling words that the other has."""
+    words = set(tokens(part)) - COMMON or set(tokens(part))
     return len(words & set(tokens(whole))) / (len(words) or 1)

@@ -6,8 +6,10 @@ from functools import cache
 
 from pydantic import Field, ValidationError, create_model
 
+from pairsmith.constraints import Task, kind_of
 from pairsmith.constraints.languages.detection import is_plainly_not_in
 from pairsmith.constraints.scripts import tokens
+from pairsmith.constraints.tasks import request_of
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.recipe import Expect, stage
@@ -82,6 +84,12 @@ def _with_written(row: Instruction, items: Sequence[Written], context: Context) 
         except Reject as fault:
             row.dropped = [*row.dropped, Dropped(text=item.text, reason=fault.reason)]
             context.count_repair(f"dropped one, since {fault.reason}")
+    # Code's were drawn for the seed's own task, which a demand for JSON or the like has now changed.
+    if any(not each.kind and request_of(each.text).task == Task.DATA for each in row.added()):
+        for each in row.added():
+            if (kind := kind_of(each)) and Task.DATA not in kind.tasks:
+                row = row.without(each, "it does not suit the data format that another asks for")
+                context.count_repair("dropped one that does not suit a data format")
     return row
 
 
