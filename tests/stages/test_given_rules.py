@@ -129,6 +129,40 @@ def test_nothing_is_drawn_against_a_rule_and_the_row_is_kept(tmp_path):
     assert {each["kind"] for each in made[0]["constraints"]} >= {PLAIN, WORDS, "language:response_language"}
 
 
+NIMBUS = "You are Nimbus Support, the assistant for Nimbus cloud storage. Keep replies under 80 words. "
+NO_MARKDOWN = "Write plain text only, no Markdown, because the chat widget cannot render it."
+
+
+@pytest.mark.parametrize(
+    ("system", "kinds"),
+    [
+        (f"{NIMBUS}Never promise a refund. {NO_MARKDOWN}", [WORDS, None, PLAIN]),
+        (
+            f"{NIMBUS}Never promise a refund; send disputes to billing@nimbus.example. {NO_MARKDOWN}",
+            [WORDS, None, PLAIN],
+        ),
+        (
+            "Eres el asistente de TiendaSol. Responde siempre en español y trata al cliente de usted. "
+            "No menciones a la competencia.",
+            ["language:response_language", None, None],
+        ),
+        (
+            "Du bist der Support-Assistent der Bank Nordlicht. Sieze die Kundschaft immer. Gib keine Anlageberatung. "
+            "Beende jede Antwort mit dem Satz: Kann ich sonst noch helfen?",
+            [None, None, "startend:end_checker"],
+        ),
+        (
+            "Answer in at most 4 sentences. If a repair affects the brakes, advise a check. Do not use emoji. "
+            'End every reply with "Ride safe!"',
+            ["length_constraints:number_sentences", None, "style:no_emoji", "startend:end_checker"],
+        ),
+    ],
+)
+def test_code_checks_what_it_can_of_a_support_assistants_prompt(tmp_path, system, kinds):
+    (row,) = drawn(tmp_path, seeds(tmp_path, system=system), settings=ALONE)
+    assert [each["kind"] for each in row["constraints"]] == kinds
+
+
 RULES = ["Never promise a refund.", "Keep replies under 80 words."]
 
 

@@ -19,11 +19,13 @@ from pairsmith.constraints.text import sentences
 from pairsmith.schemas.base import Constraint
 
 MAX_JUDGED_RULES = 20  # More would not get a judge's attention, so neighbouring sentences are then taken together.
+_NAME_NO_PART = ("about_the_response", "further_rule")  # Sentences that leave nothing for a later "it" to stand for.
 _HOUSE_STYLE = ("format:plain_text", "style:no_emoji")  # Nobody asks for these in one case alone without saying so.
 
 _ITEM_MARK = re.compile(
     r"\s*+(?:(?:[-–*•+]|\d{1,2}[.)])\s+|(?:・|\d{1,2}[、．）]|\d{1,2}\.(?=[^\x00-\x7f])|[（(]\d{1,2}[）)])\s*)"
 )
+_ADDRESS = re.compile(r"(?<!\S)[^\s@]++@\S+|https?://\S+")  # Its words, such as "example", are not the rule's.
 _LEAD_IN = re.compile(r"[:：][\s*_]{0,9}$")
 _END_MARK = re.compile(r"""[.!?:。！？：]["'”“»」)\s*_]{0,9}$""")
 _HEADING = re.compile(r"\s*+(?:(?P<level>#++).*|■.*|\*\*[^*]++(?<![.!。！])\*\*\s*|【[^】]++】\s*|\[[^]]++\]\s*)")
@@ -72,7 +74,7 @@ def _read(text: str, packs: tuple[Pack, ...]) -> tuple[Constraint, ...]:
 
 @lru_cache(maxsize=1024)  # System prompts that differ still share sentences.
 def _says(name: str, text: str, packs: tuple[Pack, ...]) -> bool:
-    start = plainly(text[:1000])
+    start = _ADDRESS.sub("_", plainly(text[:1000]))
     return any(pack.statements[name].search(start) for pack in packs)
 
 
@@ -110,19 +112,27 @@ def _by_sentence(text: str, packs: tuple[Pack, ...]) -> Iterator[_Sentence]:
                 continue
             has_exception = _says("exception", following, packs) or _says("proviso", following or next_line, packs)
             rules = [given(sentence)]
-            if not (is_set_apart or has_exception or (follows_unread and _says("refers_back", sentence, packs))):
+            if not (is_set_apart or has_exception or (follows_unread and _refers_back(sentence, packs))):
                 read = read_sentence(sentence, packs, ends_its_line=not following)
                 rules = read if is_general or (follows_a_condition and _stands_alone(sentence, read, packs)) else rules
             is_unread = not all(rule.kind for rule in rules)
             # What follows a condition, or the mention of a title or a summary, may be meant for that alone.
             narrows = is_unread and _says("special_case", sentence, packs)
-            is_exception = is_conditional(sentence, packs) or _says("proviso", sentence, packs)
+            is_exception = (is_unread and is_conditional(sentence, packs)) or _says("proviso", sentence, packs)
             yield _Sentence(sentence, rules, is_set_apart or is_exception or narrows)
             if narrows:
                 follows_a_condition = is_exception and (is_general or follows_a_condition)
             is_general &= not narrows
             opening = plainly(sentence[:200])
-            follows_unread = is_unread and not any(p.statements["about_the_response"].match(opening) for p in packs)
+            follows_unread = is_unread and not any(
+                pack.statements[name].match(opening) for pack in packs for name in _NAME_NO_PART
+            )
+
+
+def _refers_back(sentence: str, packs: tuple[Pack, ...]) -> bool:
+    """The reason for a rule does not count, as in "No Markdown, because the widget cannot show it"."""
+    reasons = (pack.statements["reason"].search(sentence) for pack in packs)
+    return _says("refers_back", sentence[: min((found.start() for found in reasons if found), default=None)], packs)
 
 
 def _stands_alone(sentence: str, rules: list[Constraint], packs: tuple[Pack, ...]) -> bool:

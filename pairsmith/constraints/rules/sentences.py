@@ -26,7 +26,10 @@ def is_conditional(text: str, packs: Sequence[Pack]) -> bool:
 
 def read_sentence(sentence: str, packs: Sequence[Pack], *, ends_its_line: bool) -> list[Constraint]:
     """A constraint for each kind that it states, in its own words, and the whole sentence if it says any more."""
-    if len(sentence) > _LONGEST or is_conditional(sentence, packs):
+    # A phrase after a colon is no part of the rule, though it may look like a condition: "Anything else?"
+    own_words, colon, phrase = sentence.partition(": ")
+    is_announced = colon and not is_conditional(phrase.partition(",")[2], packs) and phrase.endswith("?")
+    if len(sentence) > _LONGEST or is_conditional(own_words if is_announced else sentence, packs):
         return [given(sentence)]
     readings = (_reading(sentence, pack, ends_its_line=ends_its_line) for pack in packs)
     # Languages share words such as "no emojis", so another's patterns may know a part of the sentence.

@@ -31,8 +31,10 @@ async def rules_of_system_prompt(text: str, context: Context, listed: list[str] 
     known = {(rule.kind, rule.args) for rule in checked}
     rest = [rule for rule in listed if any((part.kind, part.args) not in known for part in read_rule(rule))]
     # What code could read but for its place in the prompt is a rule, whether or not the teacher lists it.
-    readable = (rule.text for rule in by_code if not rule.kind and any(part.kind for part in read_rule(rule.text)))
-    rest += [text for text in readable if _share(text, " ".join([*listed, *(own.text for own in checked)])) < 0.6]
+    known |= {(part.kind, part.args) for rule in listed for part in read_rule(rule)}
+    for rule in (rule for rule in by_code if not rule.kind):
+        is_left_out = any(part.kind and (part.kind, part.args) not in known for part in read_rule(rule.text))
+        rest += [rule.text] if is_left_out and _share(rule.text, " ".join(listed)) < 0.6 else []
     return [*checked, *(given(rule) for rule in rest if not any(_share(rule, own.text) == 1 for own in checked))]
 
 

@@ -39,7 +39,9 @@ def as_sft(row: Answered, context: Context) -> list[SftRow]:
 @stage(expect=lambda settings: worse_costs(settings, samples=0.8))
 async def worsen(row: Answered, context: Context) -> list[DpoRow]:
     def ask_for() -> list[Message]:
-        target = context.rng.choice(breakable(checkable(row.constraints, context), row.response))
+        targets = breakable(checkable(row.constraints, context), row.response)
+        # Forgetting is what a conversation is there to teach against, so a rule of an early turn is the likelier one.
+        (target,) = context.rng.choices(targets, [3 if each.turn else 1 for each in targets])
         if target.is_stated:
             return request_to_break_rule(context, row.prompt(), target, row.response.text)
         rest = with_constraints(row.base(), [other for other in row.constraints if other != target])

@@ -13,7 +13,7 @@ from pairsmith.schemas.base import Constraint, Message, text_of, user, user_turn
 from pairsmith.stages.picking import Picker, as_lines
 from pairsmith.stages.trace.rows import Ending, Instruction
 
-_ENDINGS: dict[Ending, float] = {"keep": 4, "change": 1.5, "withdraw": 1, "rewrite": 2}
+_ENDINGS: dict[Ending, float] = {"keep": 6, "change": 1.5, "withdraw": 0.5, "rewrite": 2}
 # What people ask of all answers. Nobody wants a keyword or a table in every one.
 _LASTING_TOPICS = frozenset(
     ("length", "sentence length", "emphasis", "emoji", "commas", "marks", "person", "tone", "preamble", "sign-off")
