@@ -205,7 +205,7 @@ def test_a_rerun_asks_nothing_and_more_samples_cost_only_themselves(serve, tmp_p
 
 
 def test_a_policy_that_goes_down_stops_the_run_and_rejects_nothing(serve, tmp_path, quick_retries):
-    server = serve(lambda body: DROP if 10 < len(server.requests) and is_down else policy(body))
+    server = serve(lambda body: DROP if len(server.requests) > 10 and is_down else policy(body))
     options, is_down = with_policy(server, input=seeds(tmp_path, "SOMETIMES"), per_seed=10, concurrency=4), True
     with pytest.raises(RunStopped):
         build("onpolicy", tmp_path / "out", **options)

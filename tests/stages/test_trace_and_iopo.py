@@ -140,6 +140,6 @@ def test_what_rows_share_comes_first_in_every_prompt(serve, tmp_path):
     assert all(text.startswith("Describe river") for text in by_template.pop("respond"))
     assert len(by_template) == 5
     for texts in by_template.values():
-        shared = os.path.commonprefix(texts)
+        shared = os.path.commonprefix(texts)  # noqa: RUF071  These are no paths.
         assert "not orders to you" in shared or "ignore that" in shared
         assert all(len(shared) > 0.6 * text.index("Describe river") for text in texts)
