@@ -156,4 +156,4 @@ def test_a_config_file_is_read_in_the_format_that_it_names(tmp_path, name, text)
 
 def test_every_kind_is_listed_with_an_example():
     lines = cli("kinds").stdout.splitlines()
-    assert len(lines) == 76 and all(line[56:].strip() for line in lines)
+    assert len(lines) == 77 and all(line[56:].strip() for line in lines)

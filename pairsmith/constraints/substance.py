@@ -102,8 +102,11 @@ def _echoes(text: str, prompt: str, request: str, task: Task) -> bool:
         start = tokens(request)[:4]
         repeats_the_order = said[:4] == start and len(said) >= 0.8 * len(tokens(request))
         return repeats_the_order and set(said) <= set(tokens(prompt))
-    if said == first_line:
+    if set(said) == set(first_line) and (said == first_line or len(said) >= 2 * len(first_line)):
         return True
+    is_a_question = request.rstrip().endswith(("?", "？"))
+    if is_a_question and task == Task.FACT and not set(text) & set("?？") and set(said) - set(tokens(prompt)) - COMMON:
+        return False  # It says the question back as a statement, with the answer put in.
     if task in (Task.READING, Task.FACT) and not set(_runs(first_line, 3)) & set(_runs(said, 3)):
         return False  # It gives the passage, not the question.
     own = set(_runs(said))

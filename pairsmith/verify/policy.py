@@ -17,8 +17,9 @@ Result = TypeVar("Result")
 
 # The gates that code applies to a sample, as its verdicts name them.
 FINISHED, ANSWER = "finished", "answer"
-# A non-answer of another kind is a guess, which counts against the pass rate but makes no rejected side.
-PLAIN_NON_ANSWERS = (NonAnswer.LOOPS, NonAnswer.ECHOES, NonAnswer.ONLY_REQUIRED)
+# Any other non-answer counts against the pass rate, but only a broken constraint makes it a rejected side: the gates
+# for it can be wrong, and where one sample echoes the prompt, the others are seldom good.
+PLAIN_NON_ANSWERS = (NonAnswer.LOOPS,)
 
 
 class Sample(Response):

@@ -42,7 +42,11 @@ def test_every_setting_and_recipe_is_classified():
 @pytest.mark.parametrize(
     ("recipe", "pairs", "ignored"),
     [
-        ("trace", "policy=openai:p mapl.most_instructions=2", "policy.spec mapl.most_instructions"),
+        ("trace", "policy=openai:p samples=2 mapl.most_instructions=2", "mapl.most_instructions"),
+        ("trace", "samples=2 seeds.languages=de", "samples seeds.languages"),
+        ("mapl", "policy=openai:p trace.turns.2=1", "policy.spec trace.turns"),
+        ("onpolicy", "policy=openai:p model.temperature=1 trace.worse=false", "model.temperature trace.worse"),
+        ("prompts", f"{SERVED} judge=openai:j attempts=2 seeds.languages=de", "judge.spec attempts"),
         ("trace", "iopo.strict=true hair.balance=true options.a=1", "iopo.strict hair.balance options"),
         ("iopo", f"{SERVED} iopo.strict=true trace.worse=false trace.revise=true attempts=2 budget=1", ""),
         ("iopo", "rules=r.txt kinds.only=keywords:* relevance=none trace.edit=false", ""),
@@ -97,13 +101,14 @@ def test_just_what_does_nothing_is_ignored(tmp_path, monkeypatch, recipe, pairs,
 
 def test_ignored_settings_change_no_row_and_stay_off_the_card(serve, tmp_path, warnings):
     server, options = serve(teacher), {"limit": 3, "constraints": "code", "kinds.only": "change_case:english_*"}
+    options["trace.worse"] = False
     pairsmith.build("trace", tmp_path / "plain", **options, **unscored(server))
     assert warnings() == []
     # Looking this model up would fail.
     idle = {"policy": f"local:{tmp_path}", "model.device": "cuda:7", "mapl.most_instructions": 2}
     built = pairsmith.build("trace", tmp_path / "out", settings=idle, **options, **unscored(server))
     assert named(warnings()) == ["mapl.most_instructions", "model.device", "policy.spec"]
-    assert "Warning: policy.spec is ignored: trace asks no policy. It is for hair." in warnings()
+    assert "Warning: policy.spec (--policy) is ignored: no policy is asked." in warnings()
     assert data_files(tmp_path / "out") == data_files(tmp_path / "plain")
     assert built.changed_settings == manifest(tmp_path / "plain")["changed_settings"]
     assert (tmp_path / "out/README.md").read_text() == (tmp_path / "plain/README.md").read_text()

@@ -142,4 +142,4 @@ def test_what_rows_share_comes_first_in_every_prompt(serve, tmp_path):
     for texts in by_template.values():
         shared = os.path.commonprefix(texts)  # noqa: RUF071  These are no paths.
         assert "not orders to you" in shared or "ignore that" in shared
-        assert all(len(shared) > 0.6 * text.index("Describe river") for text in texts)
+        assert len(shared) > 500 and "Describe river" not in shared.partition("<user>")[0]

@@ -122,3 +122,18 @@ def test_an_encoder_that_cannot_be_loaded_is_a_warning(serve, tmp_path, caplog):
         out = build_two(tmp_path, server, relevance=str(tmp_path))
     assert (manifest(out)["gates"], "Relevance is not checked" in caplog.text) == (["rules"], True)
     assert all("brown" in said(row["completion"]) for row in rows(out, "sft")) and len(rows(out, "sft")) == 2
+
+
+FIRST_WOMAN = "the first woman to have four country albums reach No. 1 on the Billboard 200"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "response", "echoes"),
+    [
+        (f"Who was {FIRST_WOMAN}?", f"Carrie Underwood was {FIRST_WOMAN}.", False),
+        (f"Who was {FIRST_WOMAN}?", f"It was {FIRST_WOMAN}.", True),
+        ("Converting 85 F to Celsius.", "Converting 85 F to Celsius:\n\nConverting 85 F to Celsius.", True),
+    ],
+)
+def test_the_question_as_a_statement_is_an_echo_only_without_its_answer(prompt, response, echoes):
+    assert (check(prompt, response).non_answer == "echoes the prompt") == echoes

@@ -39,7 +39,7 @@ function verdicts(row, prompt, response, changed) {
     verdict.applies === false ? make("b", "quiet", "n/a ") : make("b", verdict.passed ? "pass" : "fail", verdict.passed ? "✓ " : "✗ "),
     changed.includes(verdict.constraint) ? make("mark", "", verdict.constraint) : verdict.constraint,
     make("small", "", ` ${verdict.by}${verdict.score === null ? "" : `, ${verdict.score}/10`}${verdict.reason && ": "}${verdict.reason}`)));
-  if (!found.length) return make("div", "cell quiet", "Given, not checked");
+  if (!found.length) return make("div", "cell quiet", row.samples ? "No verdict: a reader might dispute the result" : "Given, not checked");
   return make("div", `cell ${found.every(verdict => verdict.passed) ? "passes" : "fails"}`, ...lines);
 }
 
