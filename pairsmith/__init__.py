@@ -48,8 +48,8 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"pairsmith.{home}"), name)
-    if name == "verify":
-        return import_module("pairsmith.verify")
+    if name in ("rewards", "verify"):
+        return import_module(f"pairsmith.{name}")
     raise AttributeError(f"module 'pairsmith' has no attribute {name!r}")
 
 

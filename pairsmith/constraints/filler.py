@@ -18,7 +18,7 @@ _UNSAYABLE = re.compile(
 _PLACEHOLDER_LATIN = re.compile(r"(?i)lorem ipsum|dolor sit amet")
 
 # Words that can be said of any subject at all.
-_VAGUE = frozenset(
+VAGUE = frozenset(
     """
     absolutely accordingly account ahead alright angle angles answers appreciate approach approaches asked asking
     aspect aspects attempt attention awesome basically basics behind blah break broad careful carefully case cases
@@ -102,11 +102,11 @@ def is_padding(text: str, request: str) -> bool:
     asked, padded, size = set(tokens(request)), 0, len(tokens(text))
     for sentence in sentences(text):
         words = tokens(sentence)
-        content = [word for word in words if word not in COMMON and word not in _VAGUE]
-        only_names_the_subject = set(content) <= asked and len(content) <= 2 and len(_VAGUE.intersection(words)) > 1
+        content = [word for word in words if word not in COMMON and word not in VAGUE]
+        only_names_the_subject = set(content) <= asked and len(content) <= 2 and len(VAGUE.intersection(words)) > 1
         if not content or only_names_the_subject:
             padded += len(words)
-    says_only_this = padded == size >= 6 and bool(_VAGUE.intersection(tokens(text)) - asked - {"s", "t"})
+    says_only_this = padded == size >= 6 and bool(VAGUE.intersection(tokens(text)) - asked - {"s", "t"})
     return says_only_this or (padded >= 30 and padded >= 0.75 * size)
 
 
@@ -117,7 +117,7 @@ def _says_no_word_of_its_own(text: str, words: list[str], request: str) -> bool:
     is_stray_letter = len(text) == 1 and text.islower()
     if is_stray_letter:
         return not re.search(rf"\b{text}[).:]|\b{text} or\b|\bor {text}\b", request, re.I)
-    has_no_content = not set(words) - COMMON - _VAGUE
+    has_no_content = not set(words) - COMMON - VAGUE
     return set(words) <= _ONLY_GRAMMAR or (has_no_content and bool(_BREAKS_OFF.search(text)))
 
 

@@ -24,6 +24,7 @@ class NonAnswer(enum.StrEnum):
     GIBBERISH = "is gibberish"
     PADDING = "is padding"
     STUB = "is too slight to be an answer"
+    NOTHING_NEW = "says nothing of its own"
     REFUSAL = "refuses a harmless request"
     OFF_TOPIC = "is not about the prompt"
 

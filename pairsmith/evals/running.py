@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pairsmith.constraints.catalog import kinds_for_one_run
+from pairsmith.constraints.reasoning import without_reasoning
 from pairsmith.errors import CheckFailed, UsageError
 from pairsmith.evals import asking, results
 from pairsmith.evals.arguments import check_arguments
@@ -131,7 +132,8 @@ def _prepare(kind: type[Case], settings: EvalSettings) -> tuple[asking.Work, str
     for place in places:
         case = cases[place]
         prompt = case.prompt if len(case.prompt) > 1 else "".join(turn.content for turn in case.prompt)
-        row = Scored(row=place + 1, key=case.key(), prompt=prompt, response=given.get(place), groups=case.groups)
+        response = without_reasoning(given[place]) if place in given else None
+        row = Scored(row=place + 1, key=case.key(), prompt=prompt, response=response, groups=case.groups)
         row.note(**dict.fromkeys(kind.evidence))
         if case.problem:
             fail(row, *case.problem)

@@ -26,6 +26,10 @@ COMMIT;
 """
 
 
+class CacheInUse(UsageError):
+    """Another process holds it."""
+
+
 class Cache:
     """Held by one process. With an exclusive lock, SQLite's log needs no shared memory and so works over NFS."""
 
@@ -59,7 +63,7 @@ class Cache:
             yield
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-                raise UsageError(f"The cache {self.path} is in use by another run. Wait for it to end.") from None
+                raise CacheInUse(f"The cache {self.path} is in use by another run. Wait for it to end.") from None
             if isinstance(error, sqlite3.OperationalError):
                 raise RunStopped(f"Cannot write {self.path}: {error}. Free some space and run again.") from None
             raise UsageError(f"Cannot read the cache {self.path}: {error}. Name another with --cache.") from None

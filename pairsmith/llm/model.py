@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from pairsmith.constraints.reasoning import answer_in
 from pairsmith.errors import Reject, Unfinished
 from pairsmith.llm.cache import Cache
 from pairsmith.llm.fleet import Fleet
@@ -58,7 +59,7 @@ class Model:
     ) -> str:
         """The answer, without any reasoning. `keep_truncated` is for evaluation, which scores whatever came."""
         reply = await self._reply(prompt, seed, self._sampling, None, usage)
-        return without_reasoning(reply.text) if keep_truncated else self._answer(reply)
+        return answer_in(reply.text) if keep_truncated else self._answer(reply)
 
     async def ask_json(
         self, prompt: Prompt, shape: type[Parsed], *, seed: int = 0, usage: Usage | None = None
@@ -79,7 +80,7 @@ class Model:
         raise Reject(f"the {self.role}'s replies did not match the schema", problem)
 
     def _answer(self, reply: Reply, *, may_be_empty: bool = False) -> str:
-        answer = without_reasoning(reply.text)
+        answer = answer_in(reply.text)
         if reply.finish == "length":
             limit = f"the limit was {self.settings.token_limit}"
             raise Unfinished(f"reply cut short: raise {self.role}.max_tokens", limit, answer)
@@ -127,13 +128,6 @@ class Model:
 @lru_cache(maxsize=256)
 def _schema(shape: type[BaseModel]) -> dict[str, Any]:
     return shape.model_json_schema()
-
-
-def without_reasoning(text: str) -> str:
-    _, closed, answer = text.partition("</think>")
-    if closed:
-        return answer.strip()
-    return "" if text.lstrip().startswith("<think>") else text.strip()
 
 
 def _json_in(text: str) -> Any:

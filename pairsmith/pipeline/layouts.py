@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pairsmith.constraints.reasoning import without_reasoning
 from pairsmith.errors import Reject
+from pairsmith.pipeline.votes import VOTE_COLUMNS, voted_sides
 from pairsmith.schemas.base import Message, assistant, clean_all, system, user
 
 Fields = Mapping[str, Any]
@@ -33,6 +35,7 @@ KNOWN_COLUMNS = frozenset(
         *_SYSTEM,
         *_CHOSEN,
         *_REJECTED,
+        *VOTE_COLUMNS,
         "context",
         "instances",
         "output",
@@ -169,10 +172,13 @@ def conversation(fields: Fields) -> list[Message] | None:
 
 
 def last_response(fields: Fields, names: Sequence[str] = _CONVERSATION) -> str:
-    """The first filled of these columns, as a response: the last turn of a conversation, if that is the assistant's."""
+    """The first filled of these columns, as a response: the last turn of a conversation, if that is the assistant's.
+
+    Any reasoning is left out, as it is of a model's own replies.
+    """
     value = _decoded(first(fields, names))
     turns = _turns(value) or _transcript(value) or [assistant(text(value))]
-    return turns[-1].content if turns[-1].role == "assistant" else ""
+    return without_reasoning(turns[-1].content) if turns[-1].role == "assistant" else ""
 
 
 def listed(value: Any) -> list[Any]:
@@ -210,6 +216,8 @@ def read_pair(fields: Fields) -> tuple[list[Message], str, str]:
         sides = ranked[:2]
     elif any(name in fields for name in _CHOSEN) and any(name in fields for name in _REJECTED):
         sides = [_decoded(first(fields, names)) for names in (_CHOSEN, _REJECTED)]
+    elif voted := voted_sides(fields):
+        sides = list(map(_decoded, voted))
     else:
         raise UnknownLayout("chosen", "rejected")
     has_prompt = first(fields, (*_CONVERSATION, *_PROMPT)) is not None
@@ -231,6 +239,8 @@ def read_pair(fields: Fields) -> tuple[list[Message], str, str]:
     better, worse = chosen[-1].content, rejected[-1].content
     if not better.strip() or not worse.strip():
         raise Reject("empty response")
+    if not without_reasoning(better) or not without_reasoning(worse):
+        raise Reject("a side has reasoning and no answer")
     if better.strip() == worse.strip():
         raise Reject("identical chosen and rejected")
     return prompt, better, worse

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pairsmith.constraints import Kind
 from pairsmith.constraints.compose import goes_with
+from pairsmith.constraints.reasoning import without_reasoning
 from pairsmith.constraints.tasks import PROSE
 from pairsmith.errors import Reject
 from pairsmith.pipeline.context import Context
@@ -24,6 +25,10 @@ class Pair(Row):
     prompt: list[Message]
     chosen: str
     rejected: str
+
+    def answers(self) -> tuple[str, str]:
+        """The two sides without any reasoning. Instructions are about these, and the rows keep the sides whole."""
+        return without_reasoning(self.chosen), without_reasoning(self.rejected)
 
 
 def recipe(settings: BuildSettings) -> Recipe:
@@ -61,16 +66,14 @@ def pass_through(row: Pair, context: Context) -> DpoRow:
 def inter_sample(row: Pair, context: Context) -> list[MaplInterRow]:
     """Instructions that the chosen response meets, of which the rejected one breaks at least the first."""
     picker, count = _start(row, context)
-    first = picker.pick([], meets=[row.chosen], breaks=[row.rejected])
+    chosen, rejected = row.answers()
+    first = picker.pick([], meets=[chosen], breaks=[rejected])
     if first is None:
         raise Reject("no instruction tells the two responses apart")
     kinds = [first]
     for kind in picker.free(kinds) if count > 1 else ():
-        sides = (
-            ([row.chosen, row.rejected], [])
-            if picker.lot("shared", kind.id).random() < 0.7
-            else ([row.chosen], [row.rejected])
-        )
+        is_shared = picker.lot("shared", kind.id).random() < 0.7
+        sides = ([chosen, rejected], []) if is_shared else ([chosen], [rejected])
         if found := picker.derive(kind, kinds, *sides):
             kinds.append(found)
             if len(kinds) == count:
@@ -84,8 +87,8 @@ def inter_sample(row: Pair, context: Context) -> list[MaplInterRow]:
         rejected=[assistant(row.rejected)],
         constraints=constraints,
         pair_id=pair_id(row.prompt, row.chosen, row.rejected),
-        verdicts=_verdicts(kinds, constraints, row.chosen, "prompt", "chosen")
-        + _verdicts(kinds, constraints, row.rejected, "prompt", "rejected"),
+        verdicts=_verdicts(kinds, constraints, chosen, "prompt", "chosen")
+        + _verdicts(kinds, constraints, rejected, "prompt", "rejected"),
         origins=_given("chosen", "rejected"),
     )
     return [made]
@@ -105,7 +108,7 @@ def _intra_sample(row: Pair, context: Context, condition: Literal["A", "B"]) -> 
     """Both prompts have the same kinds. Where their arguments differ, the pair's other response would take the
     opposite side, so the instructions alone say nothing of the label. Elsewhere the two prompts are the same.
     """
-    response, other = (row.chosen, row.rejected) if condition == "A" else (row.rejected, row.chosen)
+    response, other = row.answers() if condition == "A" else row.answers()[::-1]
     picker, count = _start(row, context, both_ways=True)
     better: list[Kind] = []
     worse: list[Kind] = []
@@ -131,7 +134,7 @@ def _intra_sample(row: Pair, context: Context, condition: Literal["A", "B"]) -> 
     return MaplIntraRow(
         prompt_chosen=with_constraints(row.prompt, chosen),
         prompt_rejected=with_constraints(row.prompt, rejected),
-        response=[assistant(response)],
+        response=[assistant(row.chosen if condition == "A" else row.rejected)],
         constraints_chosen=chosen,
         constraints_rejected=rejected,
         condition=condition,
@@ -143,7 +146,7 @@ def _intra_sample(row: Pair, context: Context, condition: Literal["A", "B"]) -> 
 
 
 def _start(row: Pair, context: Context, *, both_ways: bool = False) -> tuple[Picker, int]:
-    picker = Picker(context, row.prompt, row.split, responses=(row.chosen, row.rejected), both_ways=both_ways)
+    picker = Picker(context, row.prompt, row.split, responses=row.answers(), both_ways=both_ways)
     most = context.settings.mapl.most_instructions
     # Little can be asked of a sum, a label, a translation or code.
     return picker, context.rng.randint(1, most if picker.request.task in PROSE else min(most, 2))

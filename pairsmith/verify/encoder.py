@@ -1,11 +1,12 @@
 """A sentence encoder on the CPU. Importing this imports torch."""
 
+import os
 from collections.abc import Sequence
 
 import torch
 import transformers
 
-from pairsmith.llm.local.loading import LOADING
+from pairsmith.llm.local.loading import LOADING, unsharded
 
 _MAX_TOKENS = 256
 
@@ -15,18 +16,23 @@ class Encoder:
 
     def __init__(self, name: str) -> None:
         transformers.logging.disable_progress_bar()
-        with LOADING:
+        self._process = os.getpid()
+        # A reward loads it in the middle of training, whose random numbers must not depend on when.
+        with LOADING, unsharded(), torch.random.fork_rng(devices=[]):
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
             self._model = transformers.AutoModel.from_pretrained(name, dtype="float32").eval()
-        self._vector("A text to try it on.")
+        self.vector("A text to try it on.")
 
     def best_cosine(self, ones: Sequence[str], others: Sequence[str]) -> float:
         """The highest cosine between one text of each list."""
-        first, second = (torch.stack([self._vector(text) for text in texts]) for texts in (ones, others))
+        first, second = (torch.stack([self.vector(text) for text in texts]) for texts in (ones, others))
         return (first @ second.T).max().item()
 
     @torch.no_grad()
-    def _vector(self, text: str) -> torch.Tensor:
+    def vector(self, text: str) -> torch.Tensor:
         """One text at a time, so that no score depends on which others happened to share its batch."""
+        if self._process != os.getpid():  # A fork has none of OpenMP's threads, and would wait for them for ever.
+            self._process = os.getpid()
+            torch.set_num_threads(1)
         inputs = self._tokenizer(text, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
         return torch.nn.functional.normalize(self._model(**inputs).last_hidden_state[0].mean(0), dim=0)

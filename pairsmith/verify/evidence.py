@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pairsmith.constraints.reasoning import without_reasoning
 from pairsmith.errors import Reject
 from pairsmith.schemas.base import Constraint, Message, Origin, Record, Verdict, assistant
-from pairsmith.schemas.configs import DpoRow, SftRow
+from pairsmith.schemas.configs import DpoRow, Evidenced, SftRow, text_named
 
 
 class Response(Record):
@@ -21,6 +22,12 @@ class Response(Record):
 def placed(verdicts: Sequence[Verdict], prompt: str, response: str) -> list[Verdict]:
     """The verdicts, as being about these columns."""
     return [verdict.model_copy(update={"prompt": prompt, "response": response}) for verdict in verdicts]
+
+
+def checked_text(row: Evidenced, name: str) -> str:
+    """The text that the verdicts on a response are about. Only a pair from the input still has its reasoning."""
+    text = text_named(row, name)
+    return without_reasoning(text) if getattr(row, "pair_id", "") else text
 
 
 def evidence(prompt: str, **responses: Response) -> dict[str, Any]:

@@ -50,13 +50,11 @@ class Relevance:
         if has_the_form_of_its_answer(response, request) or leaves_the_subject_open(request):
             return False
         asked = [*_parts(request), *(turn[:_PART] for turn in earlier[-2:])]
-        foreign = [line for line in _PASSAGE_BREAK.split(request[-2 * _PART :]) if not is_english(line)][-3:]
-        if is_english(request) and is_english(response) and not foreign:
-            encoder, min_cosine = self._name, _min_cosine(request, response)
-        elif self._name == ENGLISH_ENCODER and _can_be_compared(request, foreign, response, rules):
-            encoder, min_cosine, asked = MULTILINGUAL_ENCODER, 0.25, [*asked, *foreign]
-        else:
+        encoder = encoder_for(self._name, request, response, rules)
+        if encoder is None:
             return False
+        min_cosine = _min_cosine(request, response) if encoder == self._name else 0.25
+        asked += _foreign_lines(request)
         score = await self._cosine(encoder, asked, _parts(response))
         return score is not None and score < min_cosine
 
@@ -78,19 +76,36 @@ class Relevance:
         return round(self._encoders[name].best_cosine(asked, said), 4) if self._encoders[name] else None
 
     def _load(self, name: str) -> Any:
-        if find_spec("torch") and find_spec("transformers"):
-            try:
-                from pairsmith.verify.encoder import Encoder
-
-                return Encoder(name)
-            except Exception as error:  # transformers raises its own errors, the Hub client's and OSError.
-                why = f"{name} could not be loaded ({type(error).__name__})"
-        else:
-            why = "its encoder needs torch: pip install '.[local]'"
-        if why != self.unavailable:
+        encoder, why = load_encoder(name)
+        if why and why != self.unavailable:
             log.warning("Relevance is not checked, since %s. Name a --judge, or --set relevance=none.", why)
-        self.unavailable = why
-        return None
+        self.unavailable = why or self.unavailable
+        return encoder
+
+
+def load_encoder(name: str) -> tuple[Any, str]:
+    """The encoder, or None and why it cannot be had."""
+    if not (find_spec("torch") and find_spec("transformers")):
+        return None, "its encoder needs torch: pip install '.[local]'"
+    try:
+        from pairsmith.verify.encoder import Encoder
+
+        return Encoder(name), ""
+    except Exception as error:  # transformers raises its own errors, the Hub client's and OSError.
+        return None, f"{name} could not be loaded ({type(error).__name__})"
+
+
+def encoder_for(setting: str, request: str, response: str, rules: str = "") -> str | None:
+    """The encoder that can compare the two, if any. `rules` is the rest of the prompt, which may ask for a language."""
+    foreign = _foreign_lines(request)
+    if is_english(request) and is_english(response) and not foreign:
+        return setting
+    can_be_compared = setting == ENGLISH_ENCODER and _can_be_compared(request, foreign, response, rules)
+    return MULTILINGUAL_ENCODER if can_be_compared else None
+
+
+def _foreign_lines(request: str) -> list[str]:
+    return [line for line in _PASSAGE_BREAK.split(request[-2 * _PART :]) if not is_english(line)][-3:]
 
 
 def is_english(text: str) -> bool:

@@ -15,8 +15,8 @@ from pairsmith.constraints.scripts import tokens
 from pairsmith.constraints.text import excerpt
 from pairsmith.datasets.built import Built
 from pairsmith.schemas.base import Constraint, digest, text_of
-from pairsmith.schemas.configs import text_named
 from pairsmith.verify.code import gate_by_rule, is_disputed
+from pairsmith.verify.evidence import checked_text
 from pairsmith.verify.findings import CODE, GIVEN
 
 
@@ -94,7 +94,7 @@ def _disputable(row: Any, constraints: list[Constraint]) -> Iterator[tuple[Flaw,
         kinds.setdefault(constraint.text, []).extend(kinds_of([constraint]))
     for verdict in row.verdicts:
         stated = kinds.get(verdict.constraint, []) if verdict.by in (CODE, GIVEN) and not verdict.gate else []
-        if stated and all(is_disputed(kind, text_named(row, verdict.response)) for kind in stated):
+        if stated and all(is_disputed(kind, checked_text(row, verdict.response)) for kind in stated):
             yield Flaw.DISPUTABLE, f"on {verdict.response}, a reader might judge this otherwise: {verdict.constraint}"
 
 

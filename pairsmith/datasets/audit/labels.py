@@ -19,7 +19,6 @@ from pairsmith.schemas.configs import (
     RlRow,
     SftRow,
     sample_name,
-    text_named,
 )
 from pairsmith.stages.hair.baselines import misses
 from pairsmith.stages.hair.categories import CATEGORIES, HARMLESS
@@ -27,6 +26,7 @@ from pairsmith.stages.hair.rules import aim_of, fault
 from pairsmith.stages.hipo.rows import side_name
 from pairsmith.stages.mapl import pair_id
 from pairsmith.verify.code import gate_by_rule, is_disputed, meets
+from pairsmith.verify.evidence import checked_text
 from pairsmith.verify.findings import CODE, FULL_SCORE, GIVEN, clearly_fails
 from pairsmith.verify.policy import ANSWER, FINISHED, PLAIN_NON_ANSWERS
 
@@ -87,7 +87,7 @@ def _may_be_reworded(kind: Kind, text: str) -> bool:
 
 
 def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str) -> Outcome:
-    text = text_named(row, response)
+    text = checked_text(row, response)
     stored = [verdict for verdict in row.verdicts if (verdict.prompt, verdict.response) == (prompt, response)]
     verdicts = [verdict for verdict in stored if verdict.by != CODE]
     for verdict in verdicts:

@@ -14,10 +14,10 @@ import torch
 from pairsmith.errors import FinalReject, UsageError
 from pairsmith.llm.local.batch import GROUPED_SDPA, Batch, has_plain_cache
 from pairsmith.llm.local.cpu import put_weights_first
+from pairsmith.llm.local.decoding import Decoder
 from pairsmith.llm.local.loading import context_length, free_memory, load_model
 from pairsmith.llm.local.prefixes import Prefixes
 from pairsmith.llm.types import Reply, Request
-from pairsmith.schemas.base import clean
 from pairsmith.schemas.models import ModelSettings
 
 _PATIENCE = 200  # Steps after which a row joins the batch whatever its length.
@@ -42,6 +42,7 @@ class Job:
 class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         self._model, self._tokenizer = load_model(settings)
+        self._decoder = Decoder(self._tokenizer)
         config = self._model.config
         if self._model.device.type == "cpu" and self._model.dtype == torch.float32:
             put_weights_first(self._model)
@@ -147,7 +148,7 @@ class Engine:
         if not ended and len(job.output) < job.limit:
             return False
         tokens = [token for token in job.output if token not in self._ends]
-        text = clean(self._tokenizer.decode(tokens, skip_special_tokens=True))
+        text = self._decoder.reply(tokens, () if job.grammar else job.prompt)  # A grammar leaves no room to reason.
         job.reply.set_result(Reply(text, "stop" if ended else "length", len(job.prompt), len(job.output)))
         return True
 

@@ -1,6 +1,7 @@
 """HIPO's input, and a prompt on its way to the dataset."""
 
 from pairsmith.constraints import make_kind
+from pairsmith.constraints.reasoning import without_reasoning
 from pairsmith.errors import Reject, UsageError
 from pairsmith.pipeline.context import Context
 from pairsmith.pipeline.layouts import (
@@ -69,7 +70,8 @@ def parse_setting(fields: Fields, *, has_rules: bool = False) -> Setting:
     has_rules |= bool(listed_rules)
     chosen = rejected = ""
     if first(fields, ("chosen",)) and first(fields, ("rejected",)):
-        turns, chosen, rejected = read_pair(fields)
+        turns, *sides = read_pair(fields)
+        chosen, rejected = map(without_reasoning, sides)
     elif said := conversation(fields):
         turns, chosen = said, last_response(fields)
     else:

@@ -15,9 +15,9 @@ from trl.trainer.utils import RepeatSampler
 
 from pairsmith.errors import PairsmithError, Reject, RunStopped, UsageError
 from pairsmith.llm.local.loading import context_length
-from pairsmith.llm.model import without_reasoning
 from pairsmith.trainers.loading import say
 from pairsmith.trainers.online.processes import together
+from pairsmith.trainers.online.rollouts import Answers
 from pairsmith.trainers.rows import RowCounts
 from pairsmith.trainers.tokens import check_template, encode_whole
 
@@ -61,6 +61,7 @@ class OnlineTrainer(trl.GRPOTrainer):
         self._step_start: tuple[int, Tensor, Tensor | None, dict[str, float]] | None = None
         self.row_counts: dict[str, RowCounts] = {}
         check_template(self._tokenizer, boundary=False, **args.chat_template_kwargs)
+        self._answers = Answers(self._tokenizer, args.chat_template_kwargs)
         self.train_dataset = self._usable(train_dataset, "train")
         if isinstance(named.get("eval_dataset"), datasets.Dataset):
             self.eval_dataset = self._usable(named["eval_dataset"], "test")
@@ -111,7 +112,7 @@ class OnlineTrainer(trl.GRPOTrainer):
         return super()._generate([self._prompt(prompt) for prompt in prompts])
 
     def _calculate_rewards(self, inputs: Any, prompts: Any, completions: Any, completion_ids_list: Any) -> Tensor:
-        responses = [without_reasoning(completion[-1].get("content") or "") for completion in completions]
+        responses = self._answers.of([self._prompt(prompt) for prompt in prompts], completion_ids_list)
         measured = together(lambda: self._measure(inputs, responses, list(map(len, completion_ids_list))))
         group = self.num_generations if self.model.training else self.num_generations_eval
         self._table: Table = {

@@ -1,16 +1,15 @@
 """A model that a training loop can ask at every step."""
 
-import asyncio
 import dataclasses
-import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from pairsmith.errors import UsageError
 from pairsmith.llm import Model, ModelSettings, Session
+from pairsmith.llm.background import BackgroundModel
 from pairsmith.prompts import Prompts
 from pairsmith.trainers.job import Job
 
@@ -54,48 +53,16 @@ def without_judge_options(job: Job) -> Job:
     return dataclasses.replace(job, options=kept)
 
 
-class Judge:
-    """Keeps one session open on a thread of its own. Each process has its own cache and its share of the budget."""
+class Judge(BackgroundModel):
+    """Each process has its own cache and its share of the budget."""
 
     def __init__(self, settings: ModelSettings, args: Any, budget: float | None = None) -> None:
         self.prompts = Prompts(Path(args.prompts) if args.prompts else None)
         # --push-to-hub leaves out what starts with an underscore.
         cache = Path(args.output_dir) / "_judge" / f"cache-{args.process_index}.sqlite"
         share = None if budget is None else budget / args.world_size
-        self._session = Session(cache, concurrency=args.judge_concurrency, budget=share)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        try:
-            self._model = self._session.model(settings, role="judge")
-        except BaseException:
-            self.close()
-            raise
+        super().__init__(Session(cache, concurrency=args.judge_concurrency, budget=share), settings, "judge")
 
     def map(self, ask: Callable[[Model, Prompts, Item], Awaitable[Result]], items: Sequence[Item]) -> list[Result]:
         """Ask about all the items at once."""
-
-        async def everything() -> list[Result]:
-            return await asyncio.gather(*(ask(self._model, self.prompts, item) for item in items))
-
-        return asyncio.run_coroutine_threadsafe(everything(), self._loop).result()
-
-    def close(self) -> None:
-        async def release() -> None:
-            pending = asyncio.all_tasks() - {asyncio.current_task()}
-            for task in pending:
-                task.cancel()
-            await asyncio.gather(*pending, return_exceptions=True)
-            await self._session.__aexit__()
-
-        if not self._loop.is_closed():
-            asyncio.run_coroutine_threadsafe(release(), self._loop).result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        return self.ask_each(lambda model, item: ask(model, self.prompts, item), items)

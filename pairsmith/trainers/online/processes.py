@@ -1,20 +1,15 @@
 """Work that several processes share, outside of what the trainer spreads over them."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from accelerate import PartialState
 from accelerate.utils import gather_object
-from transformers.integrations import deepspeed
 
 from pairsmith.errors import PairsmithError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_FSDP_LOADING = "FSDP_CPU_RAM_EFFICIENT_LOADING"
 
 
 def together(work: Callable[[], list[Result]]) -> list[Result]:
@@ -45,16 +40,3 @@ def once(work: Callable[[], object]) -> None:
     if state.is_main_process:
         work()
     state.wait_for_everyone()
-
-
-@contextmanager
-def unsharded() -> Iterator[None]:
-    """Under ZeRO-3 or FSDP, `from_pretrained` leaves weights empty for the trainer to fill. These models get none."""
-    zero, fsdp = deepspeed._hf_deepspeed_config_weak_ref, os.environ.pop(_FSDP_LOADING, None)
-    deepspeed.unset_hf_deepspeed_config()
-    try:
-        yield
-    finally:
-        deepspeed._hf_deepspeed_config_weak_ref = zero
-        if fsdp is not None:
-            os.environ[_FSDP_LOADING] = fsdp

@@ -12,10 +12,9 @@ import transformers
 import trl
 
 from pairsmith.errors import Reject
-from pairsmith.llm.local.loading import context_length
+from pairsmith.llm.local.loading import context_length, unsharded
 from pairsmith.trainers.loading import load_base
 from pairsmith.trainers.online import formulas
-from pairsmith.trainers.online.processes import unsharded
 from pairsmith.trainers.options import RunsAnywhere, usage_errors
 from pairsmith.trainers.tokens import Messages, encode_whole
 

@@ -1,0 +1,117 @@
+"""The one rule that parts a model's reasoning from its answer. Only the answer is ever checked or scored.
+
+Reasoning comes first in a reply, between two markers. The opening one may be missing, if the chat template wrote it.
+A marker that a text merely mentions, in quotes, in code or in the middle of a sentence, marks nothing.
+"""
+
+import re
+
+_NAME = r"(?:\w{1,12}:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|scratch_?pad|inner[ _]monologue)"
+_OPENING = re.compile(
+    rf"[<\[◁]\|?{_NAME}\|?[>\]▷]|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel>thought", re.IGNORECASE
+)
+_CLOSING = re.compile(rf"[<\[◁]\|?/{_NAME}\|?[>\]▷]|<\|(?:end_of_thought|end_thinking)\|>|<channel\|>", re.IGNORECASE)
+# Some models wrap the answer too.
+_ANSWER_WRAPPER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:start|end)_response)\|>", re.IGNORECASE)
+
+# gpt-oss writes in channels. Decoded without special tokens, that reads "analysisIt asks...assistantfinalHello".
+_CHANNEL_MARKERS = ("<|channel|>", "<|message|>", "<|channel>")
+_CHANNEL = re.compile(r"(?:<\|start\|>)?(?:assistant)?<\|channel\|>|analysis(?=[A-Z])")
+_FINAL_CHANNEL = re.compile(r"<\|channel\|>final(?: ?<\|constrain\|>| )?\w{0,12}<\|message\|>|assistantfinal")
+_CHANNEL_END = re.compile(r"<\|(?:return|end)\|>\Z")
+
+_QUOTES = "`\"'“”‘’«»"
+
+
+def answer_in(text: str) -> str:
+    """A reply without its reasoning, and stripped. One that never gets past its reasoning has the answer ""."""
+    text = text.strip()
+    if _CHANNEL.match(text):
+        finals = [found for found in _FINAL_CHANNEL.finditer(text) if not _is_quoted(text, found)]
+        return _CHANNEL_END.sub("", text[finals[0].end() :]).strip() if finals else ""
+    if not _OPENING.match(text):
+        closing = _closing_without_opening(text)
+        if closing is None:
+            return text
+        text = text[closing.end() :].lstrip()
+    at = 0
+    while opening := _OPENING.match(text, at):  # Some models reason in several blocks.
+        closing = _closing_of(text, opening)
+        if closing is None:
+            # "[Reason] ..." is a label or a placeholder, as is "<reason>" at the start of a template.
+            return "" if "think" in opening[0].lower() or _is_only_ever_a_marker(opening[0]) else text[at:]
+        at = closing.end()
+        while text[at : at + 1].isspace():
+            at += 1
+    return _ANSWER_WRAPPER.sub("", text[at:]).strip()
+
+
+def without_reasoning(text: str) -> str:
+    """As `answer_in`, but a text that has no reasoning stays as it is, white space included."""
+    answer = answer_in(text)
+    return text if answer == text.strip() else answer
+
+
+def is_marker(token: str) -> bool:
+    """Whether a tokenizer's special token has to be kept in decoded text, for `answer_in` to find the answer."""
+    return token in _CHANNEL_MARKERS or bool(_OPENING.fullmatch(token) or _CLOSING.fullmatch(token))
+
+
+def opening_at_end(prompt: str) -> str:
+    """The marker with which a chat template has opened the reply's reasoning, or ""."""
+    end = prompt[-80:].rstrip()
+    return next((found[0] for found in _OPENING.finditer(end) if found.end() == len(end)), "")
+
+
+def _is_only_ever_a_marker(opening: str) -> bool:
+    return not opening.startswith("[") and opening.lower() != "<reason>"
+
+
+def _closing_of(text: str, opening: re.Match[str]) -> re.Match[str] | None:
+    """The first that is not mentioned in passing; failing that, the first that is not quoted."""
+    name = _letters(opening[0]).removeprefix("beginof").removeprefix("start")
+    in_a_sentence = None
+    for found in _CLOSING.finditer(text, opening.end()):
+        is_its_own = name in _letters(found[0]) or found[0] == "<channel|>"
+        if is_its_own and not _is_quoted(text, found):
+            if not _is_in_a_sentence(text, found):
+                return found
+            in_a_sentence = in_a_sentence or found
+    return in_a_sentence
+
+
+def _closing_without_opening(text: str) -> re.Match[str] | None:
+    """Where the template's own block ends. A block that the text opens itself, past its start, is an example."""
+    openings = (found for found in _OPENING.finditer(text) if not _is_mentioned(text, found))
+    is_in_code, counted_to = False, 0
+    for found in _CLOSING.finditer(text):
+        is_in_code ^= bool(text.count("```", counted_to, found.start()) % 2)
+        counted_to = found.start()
+        if not is_in_code and not _is_mentioned(text, found):
+            example = next(openings, None)
+            opened_here = found[0].replace("/", "").lower() in text[max(0, found.start() - 200) : found.start()].lower()
+            stands_alone = text[found.start() - 1 : found.start()] == "\n"
+            is_an_example = (example and example.start() < found.start()) or (opened_here and not stands_alone)
+            return None if is_an_example else found
+    return None
+
+
+def _letters(marker: str) -> str:
+    return "".join(filter(str.isalpha, marker.lower()))
+
+
+def _is_mentioned(text: str, marker: re.Match[str]) -> bool:
+    return _is_quoted(text, marker) or _is_in_a_sentence(text, marker)
+
+
+def _is_quoted(text: str, marker: re.Match[str]) -> bool:
+    before, after = text[marker.start() - 1 : marker.start()], text[marker.end() : marker.end() + 2]
+    return bool(before) and before in _QUOTES and after.lstrip(".,")[:1] in set(_QUOTES)
+
+
+def _is_in_a_sentence(text: str, marker: re.Match[str]) -> bool:
+    """Whether words lead up to it on its line, or the sentence goes on after it."""
+    before, after = text[max(0, marker.start() - 2) : marker.start()], text[marker.end() : marker.end() + 2]
+    follows_a_word = len(before) == 2 and before[1] in " (" and before[0] not in ".!?。！？\n"
+    goes_on = after[:1] in (".", ",", ";", ")") or (after[:1] == " " and after[1:].islower())
+    return (follows_a_word and after != "\n\n") or goes_on
