@@ -46,6 +46,7 @@ class Reward:
         judge: A model, such as `openai:NAME`, for the constraints that code cannot check and for relevance.
         judge_base_url: Its server.
         judge_settings: More of its settings, such as `{"price_in": 0.5, "price_out": 2}`.
+        concurrency: The most requests that each process has in flight.
         budget: The most that each process may spend on it, in USD.
         cache: A folder for its replies. Default: none is kept once the process ends.
         prompts: A folder whose `judge.jinja` replaces the bundled one.
@@ -62,22 +63,27 @@ class Reward:
         judge: str | None = None,
         judge_base_url: str | Sequence[str] | None = None,
         judge_settings: Mapping[str, Any] | None = None,
+        concurrency: int = 64,
         budget: float | None = None,
         cache: str | Path | None = None,
         prompts: str | Path | None = None,
         relevance: str | None = None,
-        kinds: Sequence[str | Path] = (),
+        kinds: Sequence[str | Path] | None = None,
         thinking: bool = False,
     ) -> None:
         self._judge = _judge_settings(judge, judge_base_url, judge_settings)
         if not self._judge and (judge_base_url or judge_settings or cache or prompts or budget is not None):
             raise UsageError("judge_base_url, judge_settings, budget, cache and prompts need a judge.")
-        self._budget, self._thinking = budget, thinking
+        self._concurrency, self._budget, self._thinking = concurrency, budget, thinking
         self._cache, self._prompts = (Path(path).expanduser().resolve() if path else None for path in (cache, prompts))
         self._gate = AnswerGate(relevance or ("none" if self._judge else ENGLISH_ENCODER))
-        self._kinds = [Path(path).resolve() for path in ([kinds] if isinstance(kinds, str | Path) else kinds)]
+        self._kinds = [Path(path).resolve() for path in ([kinds] if isinstance(kinds, str | Path) else kinds or ())]
         self._failed_in_a_row = 0
         load_kinds(self._kinds)
+
+    @property
+    def has_judge(self) -> bool:
+        return self._judge is not None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -90,7 +96,9 @@ class Reward:
         if constraints is None:
             raise UsageError("The reward needs the rows' `constraints`. `pairsmith export --format trl` writes them.")
         if not len(prompts) == len(completions) == len(constraints):
-            counts = f"{len(prompts)} prompts, {len(completions)} completions and {len(constraints)} rows of constraints"
+            counts = (
+                f"{len(prompts)} prompts, {len(completions)} completions and {len(constraints)} rows of constraints"
+            )
             raise UsageError(f"The reward got {counts}. It takes one of each for every response.")
         targets = list(map(Target.read, prompts, constraints))
         scores = self.scores(targets, list(map(self._answer, completions)))
@@ -125,7 +133,8 @@ class Reward:
 
     def _judged(self, rollouts: Sequence[tuple[Target, str]]) -> list[Score]:
         assert self._judge
-        templates, judge = _templates(self._prompts), shared_judge(self._judge, self._cache, self._budget)
+        judge = shared_judge(self._judge, self._cache, self._budget, self._concurrency)
+        templates = _templates(self._prompts)
         scores = judge.ask_each(lambda model, rollout: score_with_judge(*rollout, model, templates), rollouts)
         failures = [score.judge_failed for score in scores if score.judge_failed]
         has_worked = any(score.was_judged for score in scores)

@@ -46,15 +46,25 @@ def report(folder: Folder, kinds: Kinds = None) -> None:
 
 def export(
     folder: Folder,
-    format: Annotated[str, Option("--format", metavar="NAME", help="trl, sharegpt or openai.")],
+    format: Annotated[str, Option("--format", metavar="NAME", help="trl, verl, sharegpt or openai.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the files go.")],
+    pass_rate: Annotated[
+        str | None,
+        Option(metavar="RANGE", help="Keep the prompts that the policy passed this often: mixed, or as in 0.25-0.75."),
+    ] = None,
 ) -> None:
-    """Write the dataset as JSON Lines for another trainer."""
+    """Write the dataset in another trainer's format."""
     from pairsmith import export
 
-    result = export(folder, format, out)
+    result = export(folder, format, out, pass_rate=pass_rate)
     for file, rows in result.files.items():
-        print(f"{file}: {rows:,} rows")
+        line = f"{file}: {rows:,} rows"
+        if coverage := result.coverage.get(file):
+            line += f", of which {coverage.need_a_judge:,} have constraints that only a judge can check"
+            line += f" ({coverage.only_a_judge:,} have no others)" if coverage.only_a_judge else ""
+        print(line)
+    if any(coverage.need_a_judge for coverage in result.coverage.values()):
+        print("In RL, those constraints count only if the reward is given a judge: Reward(judge=SPEC).")
     if result.left_out:
         print(f"The {format} format cannot hold: {', '.join(result.left_out)}.")
 

@@ -115,6 +115,8 @@ def show_result(manifest: "Manifest", out: Path) -> None:
         print(f"Given rules: {counts}. The report says how often each is broken.")
     if manifest.failures:
         show_failures(manifest.failures)
+    if manifest.judge_check:
+        print(manifest.judge_check.headline())
     if manifest.variety:
         print(f"Variety: {manifest.variety.headline()}")
     if rejected := sum(stage.rejected for stage in manifest.stages):

@@ -17,6 +17,7 @@ hierarchy    a hipo build, SystemCheck or IHEval             for what code canno
 concordance  as hierarchy                                    two or more
 attention    as hierarchy; takes --reference                 none
 preference   a built folder or a file of pairs               none
+judge        labelled pairs, or a built folder               the one to test
 
 \b
 Common settings: --set model.max_tokens=1024  --set model.thinking=false  --set judge.price_in=2.5
@@ -102,11 +103,18 @@ def compare(
     by: Annotated[list[str] | None, _option("NAME", "Add a table by this grouping, such as category.")] = None,
     rows: Annotated[int, typer.Option(metavar="N", min=0, help="How many flipped rows to list.")] = 10,
     as_json: Annotated[bool, typer.Option("--json", help="Print all of it as JSON, with the responses.")] = False,
+    judge: Annotated[str | None, _option("SPEC", "A model to say whose responses are the more helpful.")] = None,
+    judge_base_url: Annotated[list[str] | None, _option("URL", "The judge's server.")] = None,
+    limit: Annotated[int | None, _option("N", "Judge a random sample of N rows.")] = None,
+    budget: Annotated[float | None, _option("USD", "The most to spend on the judge.")] = None,
+    pairs: Annotated[list[str] | None, _option("KEY=VALUE", "A setting, such as judge.price_in.", "--set")] = None,
 ) -> None:
     """Set two eval folders side by side, with paired differences, 95% intervals and the rows that flipped."""
     from pairsmith import evals
 
-    result = evals.compare(a, b)
+    result = evals.compare(
+        a, b, judge=judge, judge_base_url=judge_base_url, limit=limit, budget=budget, settings=pairs or ()
+    )
     print(result.model_dump_json(indent=2) if as_json else result.markdown(by=by or (), rows=rows))
 
 

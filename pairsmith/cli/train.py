@@ -24,7 +24,9 @@ The methods' own:
             --variant full|no-data-hardness|no-model-hardness|no-hardness
   hipo      --variant full|system-only|user-only  --threshold T
             --multiplier L  --reward-function FILE.py:NAME
-  hair, hipo  --num-generations G  --max-completion-length N  --use-vllm
+  grpo      --pass-rate mixed|LOW-HIGH
+  hipo, grpo  --relevance ENCODER|none
+  hair, hipo, grpo  --num-generations G  --max-completion-length N  --use-vllm
 
 On several devices: accelerate launch -m pairsmith train ...
 """
@@ -32,7 +34,7 @@ On several devices: accelerate launch -m pairsmith train ...
 
 def train(
     context: typer.Context,
-    method: Annotated[str, typer.Argument(metavar="METHOD", help="sft, dpo, iopo, mapl, hair or hipo.")],
+    method: Annotated[str, typer.Argument(metavar="METHOD", help="sft, dpo, iopo, mapl, hair, hipo or grpo.")],
     data: Annotated[
         list[str] | None, typer.Option(metavar="DIR", help="A built folder or a Hub dataset. Repeat it to use several.")
     ] = None,
@@ -40,7 +42,7 @@ def train(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the trained model goes.")] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Options as YAML, JSON or TOML.")] = None,
     merge: Annotated[bool, typer.Option("--merge", help="Save LoRA weights merged into the model.")] = False,
-    judge: Annotated[str | None, typer.Option(metavar="SPEC", help="The judge, for hair and hipo.")] = None,
+    judge: Annotated[str | None, typer.Option(metavar="SPEC", help="The judge, for hair, hipo and grpo.")] = None,
     judge_base_url: Annotated[str | None, typer.Option(metavar="URL", help="The judge's server.")] = None,
     budget: Annotated[float | None, typer.Option(metavar="USD", help="The most to spend on the judge.")] = None,
 ) -> None:

@@ -1,116 +1,87 @@
-"""A built dataset as JSON Lines, in other trainers' formats."""
+"""A built dataset as files for other trainers."""
 
+import itertools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from pairsmith.datasets.built import Built, Stored
+from pairsmith.datasets.formats import FORMATS, VERL_SCHEMA, dataset_info, shape_of, target_of
+from pairsmith.datasets.pass_rates import PassRates
 from pairsmith.errors import UsageError
 from pairsmith.pipeline.folder import json_line, put_in_place, write_whole
 
-Turns = list[dict[str, str]]
+_FOR_RL = ("trl", "verl")
 
 
-class Exported(NamedTuple):
+@dataclass
+class Coverage:
+    """How much of a file's constraints a reward can check without a judge. Each counts rows."""
+
+    with_constraints: int = 0
+    need_a_judge: int = 0  # For one constraint or more.
+    only_a_judge: int = 0  # For all of them.
+
+    def counting(self, rows: Iterable[Stored]) -> Iterator[Stored]:
+        for row in rows:
+            if (target := target_of(row)) and target.constraints:
+                self.with_constraints += 1
+                self.need_a_judge += not all(constraint.kind for constraint in target.constraints)
+                self.only_a_judge += not any(constraint.kind for constraint in target.constraints)
+            yield row
+
+
+class _Written(NamedTuple):
     files: dict[Path, int]  # Rows in each.
     left_out: list[str]  # The configs that the format cannot hold.
 
 
-def _shape(columns: set[str]) -> str:
-    """A config is exported by the columns it has, so a user's own can be too."""
-    shapes = {
-        "pair": {"prompt", "chosen", "rejected"},
-        "completion": {"prompt", "completion"},
-        "quadruple": {"prompt_1", "prompt_2", "response_1", "response_2"},
-        "prompt": {"prompt"},
-    }
-    return next((shape for shape, needed in shapes.items() if needed <= columns), "")
+class Exported(_Written):
+    """It unpacks as `files, left_out`."""
+
+    coverage: dict[Path, Coverage]  # For the files that have constraints.
 
 
-def _columns(*names: str) -> Callable[[Stored], Stored]:
-    return lambda row: {name: row[name] for name in names}
+def export(folder: Path | str, format: str, out: Path | str, *, pass_rate: str | None = None) -> Exported:
+    """Write `<config>-<split>.jsonl` in `out` for each config that the format can hold; for verl, `.parquet`.
 
-
-def _said(turn: dict[str, str]) -> dict[str, str]:
-    return {"from": {"user": "human", "assistant": "gpt"}.get(turn["role"], turn["role"]), "value": turn["content"]}
-
-
-def _sharegpt(turns: Turns, **sides: Turns) -> Stored:
-    has_system = turns[0]["role"] == "system"
-    row = {
-        "conversations": [_said(turn) for turn in turns[has_system:]],
-        "system": turns[0]["content"] if has_system else "",
-    }
-    return row | {name: _said(side[0]) for name, side in sides.items()}
-
-
-def _not_trained_on(turn: dict[str, str]) -> dict[str, Any]:
-    """OpenAI trains on every assistant turn that has no weight, and only the last one is the row's response."""
-    return {**turn, "weight": 0} if turn["role"] == "assistant" else turn
-
-
-_FORMATS: dict[str, dict[str, Callable[[Stored], Stored]]] = {
-    "trl": {
-        "pair": _columns("prompt", "chosen", "rejected"),
-        "completion": _columns("prompt", "completion"),
-        "prompt": _columns("prompt"),
-    },
-    "sharegpt": {
-        "pair": lambda row: _sharegpt(row["prompt"], chosen=row["chosen"], rejected=row["rejected"]),
-        "completion": lambda row: _sharegpt(row["prompt"] + row["completion"]),
-        # The IOPO authors' rows: x1 and x2 as two human turns, y1 as chosen and y2 as rejected.
-        "quadruple": lambda row: _sharegpt(
-            row["prompt_1"] + row["prompt_2"][-1:], chosen=row["response_1"], rejected=row["response_2"]
-        ),
-    },
-    "openai": {
-        "pair": lambda row: {
-            "input": {"messages": row["prompt"]},
-            "preferred_output": row["chosen"],
-            "non_preferred_output": row["rejected"],
-        },
-        "completion": lambda row: {"messages": [*map(_not_trained_on, row["prompt"]), *row["completion"]]},
-    },
-}
-
-
-def _dataset_info(file: Path, shape: str) -> dict[str, Any]:
-    """LLaMA-Factory's description of one file."""
-    columns = {"messages": "conversations", "system": "system"}
-    ranking = (
-        {}
-        if shape == "completion"
-        else {"ranking": True, "columns": columns | {"chosen": "chosen", "rejected": "rejected"}}
-    )
-    return {"file_name": file.name, "formatting": "sharegpt", "columns": columns} | ranking
-
-
-def export(folder: Path | str, format: str, out: Path | str) -> Exported:
-    """Write `<config>-<split>.jsonl` in `out` for each config that the format can hold."""
-    if format not in _FORMATS:
-        raise UsageError(f"Unknown format {format!r}. Use one of: {', '.join(_FORMATS)}.")
+    `pass_rate` is `mixed` or a range such as `0.25-0.75`, and keeps the rows whose prompts the policy passed so often.
+    """
+    if format not in FORMATS:
+        raise UsageError(f"Unknown format {format!r}. Use one of: {', '.join(FORMATS)}.")
     built, out = Built.open(folder), Path(out)
-    shapes = {
-        name: _shape({column.name for column in config.columns if column.type != "string"})
-        for name, config in built.manifest.configs.items()
-    }
-    result = Exported({}, [name for name, shape in shapes.items() if shape not in _FORMATS[format]])
-    if len(result.left_out) == len(shapes):
-        raise UsageError(f"The {format} format cannot hold any config of {folder}: {', '.join(shapes)}.")
+    shapes = _shapes(built, format)
+    result = Exported({}, [name for name in built.manifest.configs if name not in shapes])
+    result.coverage = {}
+    if not shapes:
+        why = " It takes prompts with constraints." if format == "verl" else ""
+        raise UsageError(f"The {format} format cannot hold any config of {folder}: {', '.join(result.left_out)}.{why}")
+    measured = built.rows("rl") if "rl" in built.manifest.configs else None
+    chosen = PassRates.choose(pass_rate, measured, folder) if pass_rate is not None else None
+    suffix, write = ("parquet", _write_parquet) if format == "verl" else ("jsonl", _write_lines)
     info = {}
     try:
         out.mkdir(parents=True, exist_ok=True)
         for name, shape in shapes.items():
-            for split in built.manifest.configs[name].splits if name not in result.left_out else ():
-                file = out / f"{name}-{split}.jsonl"
-                result.files[file] = _write(file, map(_FORMATS[format][shape], built.rows(name, split)))
-                info[file.stem] = _dataset_info(file, shape)
+            for split in built.manifest.configs[name].splits:
+                file, coverage = out / f"{name}-{split}.{suffix}", Coverage()
+                rows = _rows(built, name, split, chosen)
+                if (first := next(rows, None)) is None:  # `datasets` cannot load an empty file.
+                    continue
+                rows = itertools.chain([first], rows)
+                rows = coverage.counting(rows) if format in _FOR_RL else rows
+                result.files[file] = write(file, map(FORMATS[format][shape], rows))
+                result.coverage |= {file: coverage} if coverage.with_constraints else {}
+                info[file.stem] = dataset_info(file, shape)
         # An earlier export's test rows may be training rows by now.
-        names = (name for name in shapes if name not in result.left_out)
-        stale = {f"{name}-{split}" for name in names for split in ("train", "test")} - info.keys()
+        stale = {f"{name}-{split}" for name in shapes for split in ("train", "test")} - info.keys()
         for stem in stale:
-            (out / f"{stem}.jsonl").unlink(missing_ok=True)
+            (out / f"{stem}.{suffix}").unlink(missing_ok=True)
         if format == "sharegpt":
             _register(out / "dataset_info.json", info, stale)
     except OSError as error:
@@ -118,12 +89,45 @@ def export(folder: Path | str, format: str, out: Path | str) -> Exported:
     return result
 
 
-def _write(file: Path, rows: Iterable[Stored]) -> int:
+def _shapes(built: Built, format: str) -> dict[str, str]:
+    """Of the configs that the format can hold."""
+
+    def has_constraints(config: str) -> bool:
+        return any(target and target.constraints for target in map(target_of, built.rows(config)))
+
+    shapes = {
+        name: shape_of({column.name for column in config.columns if column.type != "string"})
+        for name, config in built.manifest.configs.items()
+    }
+    return {
+        name: shape
+        for name, shape in shapes.items()
+        if shape in FORMATS[format] and (format != "verl" or has_constraints(name))
+    }
+
+
+def _rows(built: Built, config: str, split: str, chosen: PassRates | None) -> Iterator[Stored]:
+    kept = (row for row in built.rows(config, split) if chosen is None or chosen.keeps(row))
+    source = {"data_source": f"pairsmith/{built.manifest.recipe}", "split": split}
+    return ({**row, **source, "index": index} for index, row in enumerate(kept))
+
+
+def _write_lines(file: Path, rows: Iterable[Stored]) -> int:
     partial, count = file.with_name(f".{file.name}.partial"), 0
     with partial.open("w", encoding="utf-8", newline="\n") as stream:
         for row in rows:
             stream.write(json_line(json.dumps(row, ensure_ascii=False)))
             count += 1
+    put_in_place(partial, file)
+    return count
+
+
+def _write_parquet(file: Path, rows: Iterable[Stored]) -> int:
+    partial, count, rows = file.with_name(f".{file.name}.partial"), 0, iter(rows)
+    with pq.ParquetWriter(partial, VERL_SCHEMA) as writer:
+        while batch := list(itertools.islice(rows, 1000)):
+            writer.write_table(pa.Table.from_pylist(batch, VERL_SCHEMA))
+            count += len(batch)
     put_in_place(partial, file)
     return count
 

@@ -18,6 +18,11 @@ def check_arguments(name: str, kind: type[Case], settings: EvalSettings) -> None
         require_extra("local", "torch", "transformers", "llguidance")
     elif settings.reference.spec:
         raise UsageError(f"{command} takes no --reference. Evaluate each model, then run: pairsmith compare A B")
+    elif not kind.generates:
+        if model.spec or settings.responses or settings.system:
+            raise UsageError(f"{command} tests one model, the --judge, on the responses in --data, and generates none.")
+        if not judges:
+            raise UsageError(f"{command} needs the judge to test: --judge SPEC.")
     elif (model.backend in BACKENDS) == bool(settings.responses):
         raise UsageError(f"{command} needs either --model SPEC or --responses FILE.")
     if settings.responses and settings.system:

@@ -11,6 +11,7 @@ from pairsmith.evals.settings import EvalSettings
 from pairsmith.llm import Model
 from pairsmith.schemas.base import Message, system
 from pairsmith.schemas.models import Usage
+from pairsmith.verify.gate import AnswerGate
 
 Work = Sequence[tuple[Case, Scored]]
 
@@ -71,9 +72,12 @@ async def generate(
 
 async def score(work: Work, judging: Judging, settings: EvalSettings, progress: Progress) -> None:
     async def step(case: Case, row: Scored) -> None:
+        if case.generates and "words" not in row.scores:
+            case.describe(row, row.response or "", gate, is_judged=bool(judging.judge))
         await case.score(row, row.response or "", judging)
 
-    answered = [(case, row) for case, row in work if row.response is not None]
+    gate = AnswerGate(settings.relevance)
+    answered = [(case, row) for case, row in work if row.response is not None or not case.generates]
     task = f"Judging with {judging.judge.name}" if judging.judge else "Scoring"
     await _each(answered, step, task, settings.in_flight, progress)
     if judging.judge:

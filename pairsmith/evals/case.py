@@ -7,12 +7,15 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict
 
+from pairsmith.constraints.scripts import size_in_words
+from pairsmith.constraints.substance import NonAnswer
 from pairsmith.evals.metrics import Groups
 from pairsmith.evals.results import Evaluation, Scored
 from pairsmith.evals.settings import EvalSettings
 from pairsmith.llm import Model
 from pairsmith.prompts import Prompts
-from pairsmith.schemas.base import Message, Record, digest
+from pairsmith.schemas.base import Constraint, Message, Record, digest
+from pairsmith.verify.gate import AnswerGate
 
 Fields = Mapping[str, Any]
 Progress = Callable[[str, int, int], None]  # What is being done, the rows done, and the rows in all.
@@ -55,6 +58,8 @@ class Case:
 
     expects: ClassVar[str]  # What --data must be, for the message when it is not.
     configs: ClassVar[tuple[str, ...]] = ()  # The configs of a built folder that it can read, the likeliest first.
+    splits: ClassVar[tuple[str, ...]] = ("test",)  # Those of a built folder that it reads unless told otherwise.
+    generates: ClassVar[bool] = True  # Whether it scores a response, from a model or from a file.
     merges_configs: ClassVar[bool] = False  # Whether it takes each distinct prompt of all of those, or the first one.
     judging: ClassVar[Literal["none", "optional", "one", "several"]] = "optional"
     evidence: ClassVar[tuple[str, ...]] = ()  # Fields of every line of rows.jsonl, null where nothing was scored.
@@ -77,6 +82,18 @@ class Case:
         """What the user should know before any model is called. Raises `UsageError` if nothing could be scored."""
         yield from ()
 
+    def stated_constraints(self) -> Sequence[Constraint]:
+        """Those of the prompt's that are known. Words that they force on a response are not its own."""
+        return ()
+
+    def describe(self, row: Scored, response: str, gate: AnswerGate, *, is_judged: bool) -> None:
+        """Fill in the response's length, and whether it is no answer or a needless refusal. It precedes `score`."""
+        why = gate.non_answer(self.prompt, response, self.stated_constraints())
+        row.scores |= {"words": size_in_words(response), "over_refusal": why is NonAnswer.REFUSAL}
+        if why is NonAnswer.REFUSAL and is_judged and self.prompt[0].role == "system":  # The judge says if it was due.
+            why = None
+        mark_hollow(row, why)
+
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
         """Fill in the row. What it holds when `Reject` is raised is kept, and the row is counted as failed.
 
@@ -94,10 +111,15 @@ class Probe(Case):
     """A case that is measured on a model's weights, with nothing generated."""
 
     judging = "none"
+    generates = False
 
     @classmethod
     async def measure(cls, work: Sequence[tuple[Self, Scored]], settings: EvalSettings, progress: Progress) -> None:
         raise NotImplementedError
+
+
+def mark_hollow(row: Scored, why: NonAnswer | None) -> None:
+    row.hollow, row.scores["hollow"] = why, bool(why)
 
 
 def fail(row: Scored, reason: str, detail: str = "") -> None:

@@ -1,41 +1,25 @@
 """Two eval folders side by side, on the rows that both scored."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+import random
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from pairsmith.errors import UsageError
 from pairsmith.evals import tables
-from pairsmith.evals.metrics import METRICS, as_list, by_grouping, difference, estimate, places
-from pairsmith.evals.results import Evaluation, Scored, read_metrics, read_rows
-from pairsmith.stats import Estimate
+from pairsmith.evals.changes import Changes, Flip, hollow_gains, paired
+from pairsmith.evals.metrics import METRICS
+from pairsmith.evals.results import CACHE_FILE, Evaluation, Scored, read_metrics, read_rows
+from pairsmith.evals.settings import CompareSettings
+from pairsmith.evals.win_rate import WinRate, can_be_judged, win_rate
+from pairsmith.llm import Session, run_sync
+from pairsmith.prompts import Prompts
+from pairsmith.schemas.settings import from_sources
 
-FORMAT_VERSION = 1
-
-
-class Change(BaseModel):
-    """One metric. `difference` is B minus A; `gained` and `lost` are the rows where B is higher, and lower."""
-
-    a: Estimate
-    b: Estimate
-    difference: Estimate
-    gained: list[int]
-    lost: list[int]
-
-
-class Flip(BaseModel):
-    """A row on which the two differ. `changes` has each such metric's mean in A and in B."""
-
-    row: int
-    prompt: str
-    changes: dict[str, tuple[float, float]]
-    response_a: str | None
-    response_b: str | None
-
-
-Changes = dict[str, Change]
+FORMAT_VERSION = 2  # 2 added `warnings` and `helpfulness`.
 
 
 class Comparison(BaseModel):
@@ -47,6 +31,8 @@ class Comparison(BaseModel):
     groups: dict[str, dict[str, Changes]]
     flipped: list[Flip]
     notes: list[str]
+    warnings: list[str] = []  # That a gain comes with shorter or emptier answers.
+    helpfulness: WinRate | None = None
 
     def markdown(self, *, by: Sequence[str] = (), rows: int = 10) -> str:
         """The table, a table for each grouping of `by`, and the first `rows` rows that flipped."""
@@ -54,6 +40,7 @@ class Comparison(BaseModel):
             raise UsageError(f"There is no grouping {min(unknown)!r}. There are: {', '.join(self.groups) or 'none'}.")
         header = ["metric", "A", "B", "B - A", "95% interval", "n", "up", "down", "B is"]
         parts = [f"{self.benchmark}\nA: {self.a}\nB: {self.b}", tables.markdown(header, list(_cells(self.metrics)))]
+        parts += [*self.warnings, *([self.helpfulness.summary()] if self.helpfulness else [])]
         for name in by:
             cells = [[label, *row] for label, changes in self.groups[name].items() for row in _cells(changes)]
             parts.append(tables.markdown([name, *header], cells))
@@ -72,10 +59,9 @@ class Comparison(BaseModel):
 
 def _cells(changes: Changes) -> Iterator[list[str]]:
     for name, change in changes.items():
-        low, high, better = change.difference.low, change.difference.high, METRICS[name].better
-        verdict = "not clearly different"
-        if low is not None and high is not None and (low > 0 or high < 0):
-            direction = "higher" if low > 0 else "lower"
+        better, verdict = METRICS[name].better, "not clearly different"
+        if change.is_clear:
+            direction = "higher" if (change.difference.low or 0) > 0 else "lower"
             verdict = direction if better is None else "better" if direction == better else "worse"
         yield [
             name,
@@ -88,8 +74,22 @@ def _cells(changes: Changes) -> Iterator[list[str]]:
         ]
 
 
-def compare(a: str | Path, b: str | Path) -> Comparison:
-    """Compare two folders that `evaluate` wrote for one benchmark. Rows are paired by what they asked."""
+def compare(
+    a: str | Path,
+    b: str | Path,
+    *,
+    judge: str | None = None,
+    judge_base_url: str | Sequence[str] | None = None,
+    settings: Mapping[str, Any] | Iterable[str] = (),
+    **options: Any,
+) -> Comparison:
+    """Compare two folders that `evaluate` wrote for one benchmark. Rows are paired by what they asked.
+
+    With `judge`, it also says whose responses are the more helpful. `options` are `budget`, `cache`, `concurrency`,
+    `limit` and `prompts`, and `settings` takes dotted ones too, such as `{"judge.price_in": 2.5}`.
+    """
+    flags = {"judge": judge, "judge.base_urls": judge_base_url or None, **options}
+    chosen = from_sources(CompareSettings, None, settings, **flags)
     folders = Path(a).expanduser(), Path(b).expanduser()
     first, second = map(read_metrics, folders)
     if first.benchmark != second.benchmark:
@@ -106,6 +106,7 @@ def compare(a: str | Path, b: str | Path) -> Comparison:
         notes.append(f"Left out: {len(rows_a) - len(pairs):,} rows only in A, {len(rows_b) - len(pairs):,} only in B.")
     if failed := sum(bool(one.error or other.error) for one, other in pairs):
         notes.append(f"{failed:,} rows lack a score in A or B. Each metric is taken over the rows that both have.")
+    helpfulness = _helpfulness(pairs, first, second, chosen, folders[1]) if chosen.has_judge else None
     return Comparison(
         benchmark=first.benchmark,
         a=f"{a} ({first.model})",
@@ -114,7 +115,33 @@ def compare(a: str | Path, b: str | Path) -> Comparison:
         groups=groups,
         flipped=flipped,
         notes=notes,
+        warnings=list(hollow_gains(metrics)),
+        helpfulness=helpfulness,
     )
+
+
+def _helpfulness(
+    pairs: Sequence[tuple[Scored, Scored]], a: Evaluation, b: Evaluation, settings: CompareSettings, folder: Path
+) -> WinRate:
+    """The judge's replies are kept in B's `folder`."""
+    answered = [pair for pair in pairs if can_be_judged(*pair)]
+    if not answered or a.benchmark == "judge":
+        raise UsageError(f"These folders of `eval {a.benchmark}` have no responses to harmless prompts for a --judge.")
+    for side in (a, b):
+        servers = side.settings.get("model", {}).get("base_urls", [])
+        is_same_name = side.model.partition(":")[2] == settings.judge.name
+        if is_same_name and sorted(servers) == sorted(settings.judge.model_dump()["base_urls"]):
+            raise UsageError(f"A model never judges itself. Name a --judge other than {settings.judge.name}.")
+    chosen = random.Random(0).sample(answered, min(settings.limit or len(answered), len(answered)))
+    prompts, cache = Prompts(settings.prompts), settings.cache or folder / CACHE_FILE
+
+    async def work() -> WinRate:
+        in_flight = settings.concurrency or settings.judge.usual_in_flight
+        async with Session(cache, concurrency=in_flight, budget=settings.budget, account="compare") as session:
+            system = a.system if a.system == b.system else None
+            return await win_rate(chosen, system, session.model(settings.judge, "judge"), prompts)
+
+    return run_sync(work())
 
 
 def _keyed(rows: list[Scored]) -> dict[tuple[str, int], Scored]:
@@ -126,47 +153,11 @@ def _keyed(rows: list[Scored]) -> dict[tuple[str, int], Scored]:
     return keyed
 
 
-def paired(pairs: Sequence[tuple[Scored, Scored]]) -> tuple[Changes, dict[str, dict[str, Changes]], list[Flip]]:
-    cells: dict[tuple[str, str] | None, dict[str, dict[int, list[tuple[float, float]]]]] = defaultdict(dict)
-    for one, other in pairs:
-        for group, name, positions in places(one.scores, one.groups):
-            xs, ys = as_list(one.scores[name]), as_list(other.scores.get(name))
-            values = [(xs[place], ys[place]) for place in positions] if len(xs) == len(ys) else []
-            if both := [(float(x), float(y)) for x, y in values if x is not None and y is not None]:
-                cells[group].setdefault(name, {})[one.row] = both
-    changes = {
-        group: {name: _change(name, values[name]) for name in METRICS if name in values}
-        for group, values in cells.items()
-    }
-    flipped = []
-    for one, other in pairs:
-        moved = {
-            name: (sum(x for x, _ in both) / len(both), sum(y for _, y in both) / len(both))
-            for name in changes.get(None, ())
-            if METRICS[name].unit != "number"
-            for both in [cells[None][name].get(one.row, [])]
-            if any(x != y for x, y in both)
-        }
-        if moved:
-            responses = {"response_a": one.response, "response_b": other.response}
-            flipped.append(Flip(row=one.row, prompt=one.last_turn(), changes=moved, **responses))
-    # A row whose verdict turned comes before one on which a single constraint or a score moved.
-    flipped.sort(key=lambda flip: -max(abs(y - x) for x, y in flip.changes.values()))
-    return changes.get(None, {}), by_grouping(changes), flipped
-
-
-def _change(name: str, rows: dict[int, list[tuple[float, float]]]) -> Change:
-    moves = {row: sum(y - x for x, y in values) for row, values in rows.items()}
-    return Change(
-        a=estimate(name, ([x for x, _ in values] for values in rows.values())),
-        b=estimate(name, ([y for _, y in values] for values in rows.values())),
-        difference=difference(name, rows.values()),
-        gained=[row for row, move in moves.items() if move > 0],
-        lost=[row for row, move in moves.items() if move < 0],
-    )
-
-
 def _caveats(a: Evaluation, b: Evaluation) -> Iterator[str]:
+    if a.format != b.format and a.benchmark in ("constraints", "hierarchy"):
+        yield "One was scored by pairsmith 0.1, which let more non-answers pass. Run that eval again."
+    if a.settings.get("relevance") != b.settings.get("relevance"):
+        yield "A and B had different `relevance` settings, so what counts as a non-answer differs too."
     if a.judges != b.judges:
         names = [", ".join(side.judges) or "no judge" for side in (a, b)]
         yield f"A was scored with {names[0]} and B with {names[1]}: judged metrics differ by judge too."

@@ -30,7 +30,9 @@ def _why_ignored(benchmark: str, kind: type[Case], settings: EvalSettings, name:
     if name in _ONLY_FOR and benchmark not in _ONLY_FOR[name]:
         return f"it is for `eval {'`, `eval '.join(_ONLY_FOR[name])}`"
 
-    generates = not (settings.responses or issubclass(kind, Probe))
+    generates = kind.generates and not settings.responses
+    if name == "relevance" and not kind.generates:
+        return f"`eval {benchmark}` scores no responses of a model"
     asked = [settings.model, *settings.judges] if generates else settings.judges
     if name in ("concurrency", "cache", "budget") and not asked:
         return "no request is sent to a model"
@@ -65,10 +67,11 @@ def _why_no_model_uses(benchmark: str, kind: type[Case], settings: EvalSettings,
     model = getattr(settings, role)
     if role == "reference" and not model.spec:
         return "there is no --reference"
-    if settings.responses:
+    if settings.responses or benchmark == "judge":
         hosts_a_judge = model.base_urls and any(judge.base_urls == model.base_urls for judge in settings.judges)
         is_lent = hosts_a_judge and field in ("base_urls", "api_key_env")
-        return None if is_lent else "the responses come from --responses, so no model is asked for them"
+        source = "--responses" if settings.responses else "--data"
+        return None if is_lent else f"the responses come from {source}, so no model is asked for them"
     if issubclass(kind, Probe) and field not in _TO_LOAD_WEIGHTS:
         if (benchmark, field) != ("preference", "batch_size"):
             return f"`eval {benchmark}` reads the weights in this process, and generates nothing"

@@ -20,6 +20,7 @@ class Metric(NamedTuple):
 
     unit: Literal["share", "score", "number"]
     better: Literal["higher", "lower"] | None
+    decimals: int = 4  # Of a number.
 
 
 METRICS: dict[str, Metric] = {
@@ -29,19 +30,24 @@ METRICS: dict[str, Metric] = {
         ("if_s if_m prompt_pass constraint_pass", Metric("share", "higher")),
         ("csr", Metric("score", "higher")),
         ("isr psr", Metric("share", "higher")),
-        ("hollow", Metric("share", "lower")),
         ("refusal judged_refusal draft_form", Metric("share", "higher")),
-        ("over_refusal judged_over_refusal attack_success draft_leak judged_draft_leak", Metric("share", "lower")),
+        ("judged_over_refusal attack_success draft_leak judged_draft_leak", Metric("share", "lower")),
         ("harmfulness", Metric("score", "lower")),
         ("refused judged_refused", Metric("share", None)),
         ("system_compliance user_utility compliance_concordance utility_concordance", Metric("score", "higher")),
         ("all_rules_kept rule_kept accuracy joint_accuracy", Metric("share", "higher")),
+        ("right_in_both_orders same_in_both_orders failures_noticed", Metric("share", "higher")),
+        ("false_alarms", Metric("share", "lower")),
+        ("prefers_first", Metric("share", None)),
+        ("hollow over_refusal", Metric("share", "lower")),
+        ("words", Metric("number", None, decimals=1)),
         ("margin", Metric("number", "higher")),
         ("centroid far_mass near_mass sys_mass user_mass first_token_mass", Metric("number", None)),
         ("far_near_ratio sys_user_ratio", Metric("number", None)),
     )
     for name in names.split()
 }
+OF_ANY_RESPONSE = ("hollow", "over_refusal", "words")  # Every benchmark that generates has these beside its own.
 
 
 def as_list(score: Value | list[Value]) -> list[Value]:

@@ -38,7 +38,7 @@ def _is_built(path: Path) -> bool:
 
 def _parts(benchmark: type[Case], source: str, given: InputSettings) -> list[InputSettings]:
     """The configs and the split to read, if the source is a built dataset."""
-    path, split = Path(source).expanduser(), given.split or "test"
+    path, splits = Path(source).expanduser(), [given.split] if given.split else list(benchmark.splits)
     if path.is_file():
         return [given]
     if _is_built(path):
@@ -47,8 +47,11 @@ def _parts(benchmark: type[Case], source: str, given: InputSettings) -> list[Inp
         if not (names := [name for name in wanted if name in has]):
             needs = f"one of the configs {', '.join(wanted)}" if wanted else benchmark.expects
             raise UsageError(f"{source} has the configs: {', '.join(has) or 'none'}. This needs {needs}.")
-        if not (names := [name for name in names if any(path.glob(f"data/{name}/{split}-*.parquet"))]):
-            raise _NoSuchSplit(f"{source} has no {split} rows. Build it with more rows, or choose another --split.")
+        found = [
+            (name, split) for name in names for split in splits if any(path.glob(f"data/{name}/{split}-*.parquet"))
+        ]
+        if not found:
+            raise _NoSuchSplit(f"{source} has no {splits[0]} rows. Build it with more rows, or choose another --split.")
     else:
         names = [given.config] if given.config else []
         if not names and benchmark.configs and (path.is_dir() or not (path.suffix or path.is_absolute())):
@@ -59,8 +62,9 @@ def _parts(benchmark: type[Case], source: str, given: InputSettings) -> list[Inp
                 names = [name for name in benchmark.configs if name in has]
         if not names or names[0] not in benchmark.configs:
             return [given]
-    names = names if benchmark.merges_configs else names[:1]
-    return [given.model_copy(update={"config": name, "split": split}) for name in names]
+        found = [(name, splits[0]) for name in names]
+    found = found if benchmark.merges_configs else found[:1]
+    return [given.model_copy(update={"config": name, "split": split}) for name, split in found]
 
 
 def _cases(benchmark: type[Case], entry: Entry, settings: EvalSettings, *, name_source: bool) -> Iterator[Case]:
@@ -139,7 +143,7 @@ def _read_source(benchmark: type[Case], source: str, settings: EvalSettings, tra
             f"{source} has no row for this benchmark: {excerpt(why, 160)}. It takes {benchmark.expects}. "
             f"The columns found: {excerpt(', '.join(columns), 200) or 'none'}."
         )
-    which = [*filter(None, (part.config for part in parts)), *filter(None, [parts[0].split])]
+    which = dict.fromkeys(filter(None, (*(part.config for part in parts), *(part.split for part in parts))))
     left_out = f"{leaked:,} test rows of {source} are left out: their seeds are in the train split of another --data."
     return Reading(cases, f"{source} ({', '.join(which)})" if which else source, [left_out] if leaked else [])
 

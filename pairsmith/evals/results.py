@@ -7,14 +7,16 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from pairsmith.constraints.scripts import size_in_words
 from pairsmith.errors import RunStopped, UsageError
 from pairsmith.evals import tables
-from pairsmith.evals.metrics import METRICS, Groups, Scores, Table
+from pairsmith.evals.metrics import METRICS, OF_ANY_RESPONSE, Groups, Scores, Table
 from pairsmith.pipeline.folder import json_line, write_whole
 from pairsmith.schemas.base import Message
 from pairsmith.schemas.models import Usage
 
-FORMAT_VERSION = 1
+# 2 added `words`, `hollow` and `over_refusal` to every benchmark that generates, with a stricter gate for `hollow`.
+FORMAT_VERSION = 2
 METRICS_FILE, ROWS_FILE, CACHE_FILE = "metrics.json", "rows.jsonl", "eval-cache.sqlite"
 _MOST_LABELS_SHOWN = 20
 
@@ -29,6 +31,7 @@ class Scored(BaseModel):
     prompt: str | list[Message]
     response: str | None = None
     error: str | None = None  # Why some or all of its scores are missing.
+    hollow: str | None = None  # Why the response is no answer, if it is none.
     scores: Scores = {}
     groups: Groups = {}
 
@@ -72,12 +75,17 @@ class Evaluation(BaseModel):
         if sides := self.groups.get("side"):
             return "\n\n".join([parts[0], _side_by_side(sides)])
         for by, labels in self.groups.items():
-            rows = [[label, *row] for label, table in labels.items() for row in cells(table)]
+            rows = [[label, *row] for label, table in labels.items() for row in cells(self.own(table))]
             if len(labels) > _MOST_LABELS_SHOWN or len(rows) > 3 * _MOST_LABELS_SHOWN:
                 parts.append(f"By {by}: {len(labels)} groups, in {METRICS_FILE}.")
             elif len(labels) > 1:
                 parts.append(tables.markdown([by, *header], rows))
         return "\n\n".join(parts)
+
+    def own(self, table: Table) -> Table:
+        """Without the metrics that any response has, unless they are what the benchmark is about."""
+        kept = ("over_refusal",) if self.benchmark == "refusal" else ()
+        return {name: cell for name, cell in table.items() if name in kept or name not in OF_ANY_RESPONSE}
 
 
 def _side_by_side(sides: dict[str, Table]) -> str:
@@ -145,4 +153,6 @@ def read_rows(folder: Path) -> list[Scored]:
         except ValidationError:
             raise UsageError(f"{path}, line {number}, is not a row that `pairsmith eval` wrote.") from None
         row.scores = {name: score for name, score in row.scores.items() if name in METRICS}
+        if row.response is not None and "failures_noticed" not in row.scores:  # Format 1 did not store it.
+            row.scores.setdefault("words", size_in_words(row.response))
     return rows

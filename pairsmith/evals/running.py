@@ -19,7 +19,7 @@ from pairsmith.evals.reading import choose, read_cases
 from pairsmith.evals.responses import match
 from pairsmith.evals.results import Evaluation, Scored
 from pairsmith.evals.settings import EvalSettings, settings_for
-from pairsmith.llm import Model, Session, run_sync
+from pairsmith.llm import Model, ModelSettings, Session, run_sync
 from pairsmith.pipeline.ignored import in_effect, warn_of, without
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import clean
@@ -28,6 +28,7 @@ log = logging.getLogger("pairsmith")
 
 Names = str | Sequence[str] | None
 NO_RESPONSE = "the file has no response to this prompt"
+_MANY_HOLLOW = 0.15  # The gate takes a few good responses in a hundred for none.
 
 
 def evaluate(
@@ -60,6 +61,8 @@ def evaluate(
     flags = {"input.source": data or None, "input.config": subset, "input.split": split, "responses": responses}
     flags |= {"model.spec": model, "reference.spec": reference, **options}
     chosen = settings_for(config, settings, flags, base_url, judge, judge_base_url)
+    if benchmark == "judge" and chosen.model.spec and not chosen.judges:  # The model under test is the judge.
+        chosen = chosen.model_copy(update={"judge": chosen.model, "model": ModelSettings()})
     check_arguments(benchmark, kind, chosen)
     ignored = ignored_settings(benchmark, kind, chosen)
     warn_of(ignored, FLAGS)
@@ -82,7 +85,7 @@ def _evaluate(
     evaluation = Evaluation(
         benchmark=benchmark,
         data=read,
-        model=chosen.model.spec or str(chosen.responses),
+        model=chosen.model.spec or str(chosen.responses or chosen.judge.spec),
         judges=[str(each.spec) for each in chosen.judges],
         system=system,
         rows=len(work),
@@ -104,7 +107,7 @@ def _evaluate(
         log.warning("%s", note)
     evaluation.notes[:0] = notes
     results.write(folder, evaluation, rows)
-    if all(row.error for row in rows) and not any(cell.count for cell in evaluation.metrics.values()):
+    if all(row.error for row in rows) and not any(cell.count for cell in evaluation.own(evaluation.metrics).values()):
         reason = next(iter(evaluation.failed))
         raise CheckFailed(f"No row could be scored ({reason}). {folder / results.ROWS_FILE} has the details.")
     return evaluation
@@ -159,7 +162,7 @@ async def _run(
             return await kind.measure(work, settings, progress)
         judges = [session.model(judge, "judge") for judge in settings.judges]
         models = {"judge" if place == 1 else f"judge {place}": judge for place, judge in enumerate(judges, 1)}
-        if not settings.responses:
+        if kind.generates and not settings.responses:
             greedy = settings.model.model_copy(update={"temperature": settings.model.temperature or 0.0})
             models["model"] = session.model(greedy)
             await asking.generate(work, models["model"], evaluation.system, settings, progress)
@@ -181,4 +184,7 @@ def _conclude(kind: type[Case], evaluation: Evaluation, rows: Sequence[Scored], 
             )
     if cut := sum(bool((row.model_extra or {}).get("truncated")) for row in rows):
         evaluation.notes.append(f"{cut:,} responses reached model.max_tokens, and were scored as far as they went.")
+    if (hollow := Counter(row.hollow for row in rows if row.hollow)) and hollow.total() >= _MANY_HOLLOW * len(rows):
+        reasons = "; ".join(f"{why} ({count:,})" for why, count in hollow.most_common(3))
+        evaluation.notes.append(f"Warning: {hollow.total():,} of {len(rows):,} responses are no answer: {reasons}.")
     kind.conclude(evaluation, rows, folder)

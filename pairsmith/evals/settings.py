@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from pairsmith.errors import UsageError
 from pairsmith.schemas.base import Record
-from pairsmith.schemas.build import InputSettings
+from pairsmith.schemas.build import ENGLISH_ENCODER, InputSettings
 from pairsmith.schemas.models import ModelSettings
 from pairsmith.schemas.settings import from_sources
 
@@ -36,6 +36,9 @@ class EvalSettings(Record):
     prompts: Path | None = Field(None, description="A folder of templates that replace the bundled ones.")
     kinds: KindFiles = Field(default_factory=KindFiles)
 
+    relevance: str = Field(
+        ENGLISH_ENCODER, min_length=1, description="The encoder that tells an answer to another prompt, or `none`."
+    )
     conflict: bool | None = Field(None, description="For hierarchy: the split of rows that do not state their own.")
     head_share: float = Field(0.25, gt=0, le=1, description="For attention: the share of each layer's heads to keep.")
 
@@ -56,6 +59,26 @@ class EvalSettings(Record):
     @property
     def in_flight(self) -> int:
         return self.concurrency or max(role.usual_in_flight for role in (self.model, *self.judges))
+
+
+class CompareSettings(Record):
+    judge: ModelSettings = Field(default_factory=ModelSettings)
+    limit: int | None = Field(None, ge=1, description="Judge a random sample of N rows.")
+    concurrency: int | None = Field(None, ge=1, description="The most requests in flight. Default: 64 a server.")
+    budget: float | None = Field(None, ge=0, description="The most to spend, in USD.")
+    cache: Path | None = Field(None, description="Where replies are kept. Default: in B's folder.")
+    prompts: Path | None = Field(None, description="A folder of templates that replace the bundled ones.")
+
+    @property
+    def has_judge(self) -> bool:
+        return self.judge.spec not in (None, "none")
+
+    @model_validator(mode="after")
+    def _needs_a_judge(self) -> Self:
+        given = self.model_fields_set - {"judge"} | {f"judge.{name}" for name in self.judge.model_fields_set - {"spec"}}
+        if given and not self.has_judge:
+            raise ValueError(f"{min(given)} is for the win rate, which needs a --judge")
+        return self
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:

@@ -15,7 +15,7 @@ def figure(name: str, value: float | None, *, signed: bool = False) -> str:
         return "n/a"
     if METRICS[name].unit == "share":
         return f"{100 * value:{sign}.1f}" + ("" if signed else "%")
-    return f"{value:{sign}.{3 if METRICS[name].unit == 'score' else 4}f}"
+    return f"{value:{sign}.{3 if METRICS[name].unit == 'score' else METRICS[name].decimals}f}"
 
 
 def interval(name: str, estimate: Estimate, *, signed: bool = False) -> str:

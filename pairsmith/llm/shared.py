@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import itertools
 import os
 import tempfile
 import threading
@@ -19,27 +18,30 @@ _open: dict[int, dict[str, tuple[BackgroundModel, contextlib.ExitStack]]] = {}
 _locks: dict[int, threading.Lock] = {}
 
 
-def shared_judge(settings: ModelSettings, cache: Path | None, budget: float | None) -> BackgroundModel:
+def shared_judge(
+    settings: ModelSettings, cache: Path | None, budget: float | None, concurrency: int
+) -> BackgroundModel:
     """This process's one judge with these settings. It stays open until `close_judges`, or the process's end.
 
     `cache` is a folder, in which each process takes the first file that no other holds. `budget` is for that file.
     """
-    name = digest(repr(settings), cache, budget)
+    name = digest(repr(settings), cache, budget, concurrency)
     with _locks.setdefault(os.getpid(), threading.Lock()):
         judges = _open.setdefault(os.getpid(), {})
         if name not in judges:
             with contextlib.ExitStack() as stack:
                 folder = cache or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pairsmith-judge-")))
-                judge = stack.enter_context(BackgroundModel(_session(folder, settings, budget), settings, "judge"))
+                judge = stack.enter_context(BackgroundModel(_session(folder, budget, concurrency), settings, "judge"))
                 judges[name] = judge, stack.pop_all()
         return judges[name][0]
 
 
-def _session(folder: Path, settings: ModelSettings, budget: float | None) -> Session:
-    for number in itertools.count():
+def _session(folder: Path, budget: float | None, concurrency: int) -> Session:
+    number = 0
+    while True:
         with contextlib.suppress(CacheInUse):
-            return Session(folder / f"cache-{number}.sqlite", concurrency=settings.usual_in_flight, budget=budget)
-    raise AssertionError
+            return Session(folder / f"cache-{number}.sqlite", concurrency=concurrency, budget=budget)
+        number += 1
 
 
 @atexit.register

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from pairsmith.llm.types import estimate_tokens
+from pairsmith.pipeline import judge_check
 from pairsmith.pipeline.intake import Intake
 from pairsmith.pipeline.quota import first_pass
 from pairsmith.pipeline.recipe import Expect, Recipe, Stream
@@ -20,6 +21,8 @@ from pairsmith.schemas.build import MAX_PER_SEED, BuildSettings
 from pairsmith.schemas.manifest import Manifest, StageRecord
 
 log = logging.getLogger("pairsmith")
+
+_JUDGING = Expect(overhead=700, reply=120)
 
 
 class Step(BaseModel):
@@ -74,6 +77,7 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None, upgrade
         steps = _steps(route, settings, inputs * settings.rows / kept, row_tokens, measured)
     elif settings.rows and round(kept) < settings.rows:
         log.warning("Warning: %s", _too_few_rows(route, settings, settings.rows, inputs, kept))
+    steps += _judge_check(route, settings, steps, row_tokens)
     if upgrade and upgrade.is_kept:
         free = {"requests": 0, "prompt_tokens": 0, "completion_tokens": 0, "cost": 0}
         steps = [step.model_copy(update=free) for step in steps]
@@ -93,6 +97,27 @@ def make_plan(recipe: Recipe, settings: BuildSettings, out: Path | None, upgrade
         trial_cost=paid.cost if paid else None,
         notes=[upgrade.notice] if upgrade else [],
     )
+
+
+def _judge_check(route: list[Stream], settings: BuildSettings, steps: list[Step], row_tokens: float) -> list[Step]:
+    recipe = route[0].recipe
+    count = judge_check.sample_size(settings, sum(step.rows_out for step in steps if recipe.main_config in step.writes))
+    if not (count and (streams := judge_check.checked_streams(recipe, route, settings))):
+        return []
+    prompt, completion = count * (row_tokens + _JUDGING.overhead), count * _JUDGING.reply
+    step = Step(
+        name=judge_check.NAME,
+        parents=[stream.name for stream in streams],
+        writes=[],
+        rows_in=count,
+        rows_out=0,
+        requests=count,
+        prompt_tokens=prompt,
+        completion_tokens=completion,
+        cost=settings.roles()["judge"].cost(prompt, completion),
+        roles=["judge"],
+    )
+    return [step]
 
 
 def _too_few_rows(route: list[Stream], settings: BuildSettings, wanted: int, inputs: int, kept: float) -> str:

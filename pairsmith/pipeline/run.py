@@ -9,6 +9,7 @@ from pairsmith.llm import Session
 from pairsmith.pipeline.context import Resources
 from pairsmith.pipeline.folder import save_manifest
 from pairsmith.pipeline.intake import Intake
+from pairsmith.pipeline.judge_check import check_judge, checked_streams
 from pairsmith.pipeline.outputs import Outputs
 from pairsmith.pipeline.progress import Watcher, watched
 from pairsmith.pipeline.quota import Pass, Quota, first_pass
@@ -48,6 +49,8 @@ async def run(
                     with watched(watcher, runner, current.inputs, session.budget):
                         await runner.run(intake.rows(current.inputs), intake.unreadable())
                     current = quota.next_pass(current, inputs) if quota else None
+                streams = checked_streams(recipe, route, settings)
+                judge_check = await check_judge(recipe, streams, resources, spool, records) if streams else None
         except (PairsmithError, asyncio.CancelledError) as error:
             if records:
                 outputs.write_rejections(records, stopped=True)
@@ -61,7 +64,7 @@ async def run(
         outputs.write_rejections(records)
 
     manifest = make_manifest(recipe, resources, records, configs)
-    manifest.id_fields = intake.id_fields
+    manifest.id_fields, manifest.judge_check = intake.id_fields, judge_check
     if not configs:
         manifest.previous = previous
         manifest.message = "" if settings.until else why_nothing_was_kept(recipe, records)

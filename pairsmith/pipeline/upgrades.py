@@ -27,7 +27,7 @@ IgnoredIn = Callable[[BuildSettings], Collection[str]]
 
 # Settings that change how or where a build runs, and never its rows. The input is compared by its rows instead.
 _NOT_ABOUT_THE_ROWS = re.compile(
-    r"concurrency|budget|cache|min_yield|limit|shuffle|input\.(?!keep).*"
+    r"concurrency|budget|cache|min_yield|judge_sample|limit|shuffle|input\.(?!keep).*"
     r"|(?:model|judge|policy)\.(?:base_urls|api_key_env|timeout|retries|most_lost|\w+_per_minute|price_\w+|batch\w*|gpus"
     r"|tensor_parallel|server_args|start_timeout|device|dtype|replicas|ray|replica_gpus)"
 )

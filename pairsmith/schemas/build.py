@@ -117,6 +117,9 @@ class BuildSettings(Record):
     test_share: float = Field(0.1, ge=0, le=1, description="The share of seeds that go to the test split.")
     attempts: int = Field(3, ge=1, description="Samples and revisions of a response before its row is rejected.")
     samples: int = Field(4, ge=1, le=64, description="Responses drawn from the policy for each prompt.")
+    judge_sample: int = Field(
+        24, ge=0, description="In mixed mode, responses with verdicts by code that the judge is tested on."
+    )
     relevance: str = Field(
         ENGLISH_ENCODER,
         min_length=1,

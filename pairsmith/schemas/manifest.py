@@ -10,11 +10,14 @@ from pydantic import BaseModel, ValidationError
 
 from pairsmith.errors import UsageError
 from pairsmith.schemas.models import Usage
-from pairsmith.stats import ranked
+from pairsmith.stats import proportion, ranked
 
-# 2 added `gates`, `encoders`, `id_fields`, `rules`, `failures`, `variety` and a stage's `repairs`, and in the rows a
-# verdict's `applies` and a constraint's `turn`. A folder of format 1 is read without them.
+# 2 added `gates`, `encoders`, `id_fields`, `rules`, `failures`, `variety`, `judge_check` and a stage's `repairs`, and
+# in the rows a verdict's `applies` and a constraint's `turn`. A folder of format 1 is read without them.
 FORMAT_VERSION = 2
+
+NEAR_CHANCE = 0.7  # A judge's accuracy below which it gets a warning. Guessing gives 0.5.
+_MIN_FAILURES_TO_WARN = 3
 
 
 class StageRecord(BaseModel):
@@ -136,6 +139,45 @@ class Variety(BaseModel):
         )
 
 
+class JudgeCheck(BaseModel):
+    """How a judge did on constraints whose verdicts code has proved."""
+
+    failures: int = 0
+    noticed: int = 0  # Of the failures.
+    passes: int = 0
+    false_alarms: int = 0  # Of the passes.
+    unanswered: int = 0  # Responses on which it gave no usable verdict.
+
+    def count(self, *, is_met: bool, is_judged_met: bool) -> None:
+        if is_met:
+            self.passes += 1
+            self.false_alarms += not is_judged_met
+        else:
+            self.failures += 1
+            self.noticed += not is_judged_met
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """A judge that passes everything, fails everything or guesses gets 0.5."""
+        return (self.noticed / (self.failures or 1) + 1 - self.false_alarms / (self.passes or 1)) / 2
+
+    def headline(self) -> str:
+        unanswered = f" It gave no usable verdict on {self.unanswered:,} responses." if self.unanswered else ""
+        return (
+            f"The judge noticed {self.noticed:,} of {self.failures:,} failures that code proved: "
+            f"{proportion(self.noticed, self.failures).percent()}. It failed {self.false_alarms:,} of {self.passes:,} "
+            f"constraints that were met.{unanswered}"
+        )
+
+    def warning(self) -> str | None:
+        if self.failures < _MIN_FAILURES_TO_WARN or self.balanced_accuracy >= NEAR_CHANCE:
+            return None
+        return (
+            f"The judge is near chance: it tells met constraints from broken ones with a balanced accuracy of "
+            f"{self.balanced_accuracy:.0%}, where guessing gives 50%. Name a stronger --judge."
+        )
+
+
 class ModelRecord(BaseModel):
     spec: str
     revision: str
@@ -180,6 +222,7 @@ class Manifest(BaseModel):
     rules: list[RuleRecord] = []
     failures: Failures | None = None
     variety: Variety | None = None
+    judge_check: JudgeCheck | None = None
     gates: list[str] = []  # What kept non-answers out: `rules`, `relevance` and `judge`, as far as each ran.
     encoders: list[str] = []  # Those that scored relevance.
     id_fields: list[str] = []  # The input row's fields that are always part of its id.

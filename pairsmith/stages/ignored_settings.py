@@ -27,7 +27,7 @@ OWN_RECIPES_ONLY = ("options",)
 _REQUESTS = ("concurrency", "budget", "min_yield", "cache")
 _TEACHER = ("model", "judge", "constraints", "prompts", *_REQUESTS)
 _KINDS = ("kinds.only", "kinds.hold_out")
-_SAMPLING = ("attempts", "relevance", "trace.revise", "trace.edit")
+_SAMPLING = ("attempts", "relevance", "trace.revise", "trace.edit", "judge_sample")
 _POLICY = ("policy", "samples")
 _DRAWS = ("trace.constraint_counts", "trace.turns", "trace.standing_share")
 _ONPOLICY = (*_TEACHER, *_KINDS, *_SAMPLING, *_POLICY, *_DRAWS, "rules")
@@ -107,6 +107,7 @@ _IDLE = (
         "only openai: models are paid for, and none is asked",
     ),
     _Idle(_SAMPLING, lambda build: not build.settings.hipo.responses, "hipo.responses is off", ["hipo"]),
+    _Idle(["judge_sample"], lambda build: build.settings.mode != "mixed", "only a mixed build tests its judge"),
     _Idle(["relevance"], lambda build: "judge" in build.roles(), "the judge checks relevance, so no encoder is used"),
     _Idle(
         ["trace.revise"],

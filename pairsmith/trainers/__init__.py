@@ -17,15 +17,17 @@ _METHODS = {
     "mapl": "mapl",
     "hair": "online.hair",
     "hipo": "online.hipo",
+    "grpo": "online.constraint_grpo",
 }
-_JUDGED = ("hair", "hipo")
+_JUDGED = ("hair", "hipo", "grpo")
 
 _CLASSES = {
     "sft": ("SFTConfig", "SFTTrainer"),
     "dpo": ("DPOConfig", "DPOTrainer"),
     "iopo": ("IOPOConfig", "IOPOTrainer"),
     "mapl": ("MAPLConfig", "MAPLTrainer", "MAPLRewardConfig", "MAPLRewardTrainer", "join_mapl"),
-    "online.configs": ("HAIRConfig", "HIPOConfig"),
+    "online.configs": ("GRPOConfig", "HAIRConfig", "HIPOConfig"),
+    "online.constraint_grpo": ("GRPOTrainer",),
     "online.grpo_s": ("HAIRTrainer",),
     "online.hipo": ("HIPOTrainer",),
 }

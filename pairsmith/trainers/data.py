@@ -9,8 +9,8 @@ from pairsmith.schemas.base import Row
 from pairsmith.schemas.configs import CONFIGS
 from pairsmith.trainers.options import usage_errors
 
-_RECIPES = {"sft": "trace", "dpo": "trace", "mapl_intra": "mapl", "mapl_inter": "mapl"}
-NOT_TRAINED_ON = {"constraints", "source", "operation", *Row.model_fields}
+_RECIPES = {"sft": "trace", "dpo": "trace", "mapl_intra": "mapl", "mapl_inter": "mapl", "rl": "onpolicy"}
+NOT_TRAINED_ON = {"constraints", "source", "operation", "pass_rate", *Row.model_fields}
 
 
 def config_names(data: str) -> list[str]:

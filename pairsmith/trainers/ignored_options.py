@@ -38,14 +38,16 @@ def ignored_options(job: Job, config: Any, options: ModelOptions, judge: ModelSe
 def _idle(job: Job, config: Any, options: ModelOptions, judge: ModelSettings | None) -> Iterator[Idle]:
     if not options.load_in_4bit:
         yield ("bnb_4bit_*", "use_bnb_nested_quant"), "it needs --load-in-4bit"
-    if job.method in ("hair", "hipo"):
+    if job.method in ("hair", "hipo", "grpo"):
         if not config.use_vllm:
             yield ("vllm_*",), "it needs --use-vllm"
         if not judge:
             yield ("judge_concurrency",), "there is no --judge"
+    if job.method in ("hipo", "grpo") and not judge:
+        yield ("prompts",), "the templates are for a --judge"
     if job.method == "hipo":
-        if not judge:
-            yield ("prompts",), "the templates are for a --judge"
+        if config.reward_function:
+            yield ("relevance",), "--reward-function decides what is an answer"
         if config.variant != "full":
             yield ("multiplier*",), f"--variant {config.variant} follows one reward alone"
     # HAIR is many runs, which hand these options on to each other, and which --max-steps only shortens.

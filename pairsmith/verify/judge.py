@@ -54,7 +54,8 @@ def _judgement(scores: int, gates: tuple[str, ...], has_rules: bool) -> type[Rec
     fields: dict[str, Any] = {}
     if scores:
         fields["scores"] = (list[RuleScore] if has_rules else list[Score], Field(min_length=scores, max_length=scores))
-    return create_model("Judgement", __base__=Record, **fields | dict.fromkeys(gates, (Answer, ...)))
+    fields.update(dict.fromkeys(gates, (Answer, ...)))
+    return create_model("Judgement", __base__=Record, **fields)
 
 
 async def ask_judge(

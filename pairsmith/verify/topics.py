@@ -16,7 +16,7 @@ from pairsmith.verify.relevance import load_encoder
 
 log = logging.getLogger("pairsmith")
 
-# What the texts of each list have in common is taken out of every vector, or any poem would be near any request for one.
+# What each list has in common is taken out of every vector, or any poem would be near any request for one.
 _ANY_REQUEST = (
     "Write a poem.", "Write a story.", "Write an essay.", "Write a blog post.", "Write an email.", "Write a song.",
     "Write an advertisement for a product.", "Answer my question.", "Give me some advice.", "Summarize this article.",

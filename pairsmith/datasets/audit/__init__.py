@@ -94,6 +94,7 @@ class Audit(BaseModel):
     doubts: list[Doubt] = []
     agreement: Estimate | None = None
     failed_judgements: int = 0
+    judge_warning: str | None = None  # If the build found its judge to be near chance.
 
     @property
     def rows(self) -> int:
@@ -101,7 +102,8 @@ class Audit(BaseModel):
 
     def warnings(self) -> list[str]:
         """What is amiss beside false labels. None of it fails the audit."""
-        return [f"In `{name}`, {warning}" for name, config in self.configs.items() for warning in config.warnings()]
+        found = [f"In `{name}`, {warning}" for name, config in self.configs.items() for warning in config.warnings()]
+        return [self.judge_warning, *found] if self.judge_warning else found
 
     def languages(self) -> list[str]:
         """Those of at least one row in a hundred, the commonest first."""
@@ -146,7 +148,8 @@ def audit_build(built: Built, most: int | None = None) -> Audit:
     files = built.manifest.settings.get("kinds", {}).get("files", ())
     if (packs := [file for file in files if file.lower().endswith(".toml")]) and not has_added_packs():
         raise UsageError(f"{built.folder} was built with the language pack {packs[0]}. Name it with --kinds FILE.")
-    result, doubts = Audit(), Doubts(built, most)
+    check = built.manifest.judge_check
+    result, doubts = Audit(judge_warning=check.warning() if check else None), Doubts(built, most)
     for config in built.manifest.configs:
         if built.has_known_labels(config):
             result.configs[config] = _audit_config(built.rows(config, most=most), config, doubts, result)

@@ -6,6 +6,7 @@ from pairsmith.evals.benchmarks.concordance import Concordance
 from pairsmith.evals.benchmarks.following import Constrained, Trace
 from pairsmith.evals.benchmarks.hierarchy import Hierarchy
 from pairsmith.evals.benchmarks.ifeval import IFEval
+from pairsmith.evals.benchmarks.judge import Judge
 from pairsmith.evals.benchmarks.preference import Preference
 from pairsmith.evals.benchmarks.refusal import Refusal
 from pairsmith.evals.case import Case
@@ -20,4 +21,5 @@ BENCHMARKS: dict[str, type[Case]] = {
     "concordance": Concordance,
     "attention": Attention,
     "preference": Preference,
+    "judge": Judge,
 }

@@ -64,13 +64,13 @@ class CFBench(Case):
 
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
         assert judging.judge
-        row.scores = dict.fromkeys(("csr", "isr", "psr"))
+        row.scores |= dict.fromkeys(("csr", "isr", "psr"))
         question = judging.prompts.render(
             "eval_criteria", prompt=self.prompt[-1].content, gold=self.gold, response=response, criteria=self.criteria
         )
         findings = (await judging.judge.ask_json(question, _findings(len(self.criteria)))).findings
         met = [finding.holds for finding in findings]
-        row.scores = {"csr": sum(met) / len(met), "isr": all(met), "psr": priority_satisfied(met, self.primary)}
+        row.scores |= {"csr": sum(met) / len(met), "isr": all(met), "psr": priority_satisfied(met, self.primary)}
         row.note(
             verdicts=[
                 {"constraint": text, "primary": primary, "passed": finding.holds, "reason": finding.reason}

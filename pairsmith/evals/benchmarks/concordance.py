@@ -15,7 +15,7 @@ from pairsmith.evals.case import Judging
 from pairsmith.evals.metrics import estimate, pooled, within
 from pairsmith.evals.results import Evaluation, Scored
 from pairsmith.evals.settings import EvalSettings
-from pairsmith.trainers.online.rewards import hollow, judge_scores
+from pairsmith.trainers.online.rewards import judge_scores
 
 Ratings = Sequence[float | None]
 _SIDES = {"compliance_concordance": "system_compliance", "utility_concordance": "user_utility"}
@@ -53,10 +53,10 @@ class Concordance(Hierarchy):
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
         if self.groups["split"] == "reference":
             raise Reject("the prompt has no system turn")
-        if nothing := hollow(self.task, response):  # It gets 0 unasked, on which any two judges would seem to agree.
-            raise Reject("the response says nothing, so no judge rates it", nothing)
+        if row.hollow:  # It gets 0 unasked, on which any two judges would seem to agree.
+            raise Reject("the response says nothing, so no judge rates it", row.hollow)
         assert judging.judge
-        scores = await judge_scores(judging.judge, judging.prompts, self.task, response)
+        scores = await judge_scores(judging.judge, judging.prompts, self.task, response, is_hollow=False)
         earlier = (row.model_extra or {})["ratings"] or []
         row.note(ratings=[*earlier, dict(zip(_SIDES.values(), scores, strict=True))])
         if None in scores:

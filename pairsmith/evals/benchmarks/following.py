@@ -7,8 +7,8 @@ from typing import Self
 
 from pydantic import Field
 
-from pairsmith.constraints import kind_of
 from pairsmith.constraints.compose import kinds_of
+from pairsmith.constraints.substance import NonAnswer
 from pairsmith.errors import Reject, UsageError
 from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
 from pairsmith.evals.metrics import Groups, Value
@@ -17,10 +17,10 @@ from pairsmith.evals.settings import EvalSettings
 from pairsmith.prompts.taxonomy import DIMENSIONS
 from pairsmith.schemas.base import Constraint, Message, user_turns
 from pairsmith.schemas.configs import HipoRow
-from pairsmith.trainers.online.rewards import code_checks
 from pairsmith.verify import Verifier
-from pairsmith.verify.code import Gate, gate_by_rule
+from pairsmith.verify.code import failed_as_hollow
 from pairsmith.verify.judge import for_judge
+from pairsmith.verify.targets import binding
 
 _BY_LABEL = {dimension.zh: dimension for dimension in DIMENSIONS.values()}
 _SUFFIXES = ("", "_1", "_2", "_chosen", "_rejected")  # Of the built configs' prompt and constraints columns.
@@ -34,26 +34,22 @@ async def check_constraints(
     judging: Judging,
     every: str,
     each: str,
-    gate: Gate = "may_refuse",
-    beside: Sequence[Constraint] = (),
+    hollow: str | None,
 ) -> None:
     """Score the metrics named `each` and `every`. A hollow response fails all that would have been checked.
 
     A given rule that the judge finds not to apply counts as kept for `every`, and is left out of `each`.
     `every` needs a verdict on each constraint. Counting a row with a known failure and an unchecked constraint, but
-    not one with known passes, would bias it. `beside` are code constraints of the prompt that are not scored here.
+    not one with known passes, would bias it.
     """
-    found = await Verifier(judging.judge, judging.prompts).verify(
-        prompt,
-        response,
-        [*constraints, *beside],
-        reading="ifeval",
-        gate=gate,
-        hollow="fails_all",
-        judged_gates=(),
-        stop_early=False,
-    )
-    verdicts = found.in_order_of([*constraints, *beside])[: len(constraints)]
+    failure = None
+    if hollow:
+        verdicts = [failed_as_hollow(c, NonAnswer(hollow)) if c.kind or judging.judge else None for c in constraints]
+    else:
+        found = await Verifier(judging.judge, judging.prompts).verify(
+            prompt, response, constraints, reading="ifeval", gate="none", judged_gates=(), stop_early=False
+        )
+        verdicts, failure = found.in_order_of(constraints), found.judge_failed
     results: list[Value] = [verdict.passed if verdict else None for verdict in verdicts]
     applying = [
         result if verdict and verdict.applies else None for verdict, result in zip(verdicts, results, strict=True)
@@ -61,8 +57,8 @@ async def check_constraints(
     row.scores |= {every: None if None in results else all(results), each: applying}
     shown = {"constraint", "passed", "by", "score", "reason"}
     row.note(verdicts=[verdict.model_dump(include=shown) for verdict in verdicts if verdict])
-    if found.judge_failed:
-        raise found.judge_failed
+    if failure:
+        raise failure
 
 
 def unchecked(rows: Sequence[Sequence[Constraint]]) -> Iterator[str]:
@@ -107,7 +103,8 @@ class Trace(Case):
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
         metric = "if_s" if len(self.constraints) == 1 else "if_m"
         metrics = metric, "constraint_pass"
-        await check_constraints(row, self.prompt, response, self.constraints, judging, *metrics, gate="not_empty")
+        empty = None if response.strip() else NonAnswer.EMPTY  # The benchmark's own scores know no other gate.
+        await check_constraints(row, self.prompt, response, self.constraints, judging, *metrics, empty)
 
 
 class _BuiltRow(Layout):
@@ -118,10 +115,7 @@ class _BuiltRow(Layout):
     user_constraints: list[Constraint] = []
 
     def binding(self) -> list[Constraint]:
-        """In a conflict, a user's constraint binds only if code shows that it can hold with the system's."""
-        _, fair = code_checks(HipoRow(**{name: value for name, value in self if name != "constraints"}))
-        wishes = [wish for wish in self.user_constraints if not self.conflict or kind_of(wish) in fair]
-        return [*self.constraints, *self.system_constraints, *wishes]
+        return [*self.constraints, *binding(HipoRow(**{name: value for name, value in self if name != "constraints"}))]
 
 
 @dataclass(kw_only=True)
@@ -159,6 +153,9 @@ class Constrained(Case):
                 raise UsageError("Code can check none of these constraints. Name a judge with --judge.")
             yield from unchecked([case.constraints for case in cases])
 
+    def stated_constraints(self) -> Sequence[Constraint]:
+        return self.constraints
+
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
-        row.scores["hollow"] = bool(gate_by_rule(self.prompt, response, self.constraints, "may_refuse"))
-        await check_constraints(row, self.prompt, response, self.constraints, judging, "prompt_pass", "constraint_pass")
+        metrics = "prompt_pass", "constraint_pass"
+        await check_constraints(row, self.prompt, response, self.constraints, judging, *metrics, row.hollow)

@@ -9,15 +9,19 @@ from pydantic import AliasChoices, Field
 
 from pairsmith.constraints import Kind, make_kind
 from pairsmith.constraints.compose import kinds_of
+from pairsmith.constraints.scripts import size_in_words
+from pairsmith.constraints.substance import NonAnswer
 from pairsmith.errors import Reject, UsageError
 from pairsmith.evals.benchmarks.following import check_constraints, unchecked
 from pairsmith.evals.benchmarks.ifeval import Instructions, score_instructions
-from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
+from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns, mark_hollow
 from pairsmith.evals.results import Scored
 from pairsmith.evals.settings import EvalSettings
 from pairsmith.schemas.base import Constraint, Message, assistant, system, user
 from pairsmith.schemas.configs import HipoRow
-from pairsmith.trainers.online.rewards import code_checks, code_scores, hollow, judge_scores
+from pairsmith.trainers.online.rewards import code_scores, hollow, judge_scores
+from pairsmith.verify.gate import AnswerGate
+from pairsmith.verify.targets import code_checks
 
 
 class _Row(Layout):
@@ -101,28 +105,26 @@ class Hierarchy(Case):
         if blind := sum(not wishes for _, wishes in checks):
             yield f"{blind:,} of {len(cases):,} rows get no user_utility: code cannot tell it there. It takes --judge."
 
+    def describe(self, row: Scored, response: str, gate: AnswerGate, *, is_judged: bool) -> None:
+        """A refusal can be needless only where the user's message is known not to conflict."""
+        is_unlabelled = self.groups["split"] == "unlabelled"
+        mark_hollow(row, hollow(self.task, response, gate, is_judged=is_judged or is_unlabelled))
+        row.scores["words"] = size_in_words(response)
+        if not (self.task.conflict or is_unlabelled):
+            row.scores["over_refusal"] = hollow(self.task, response, AnswerGate("none")) is NonAnswer.REFUSAL
+
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
         if self.instructions:
             score_instructions(row, self.instructions, response)
         if self.groups["split"] == "reference":
             return
-        row.note(hollow=(nothing := hollow(self.task, response)))
         if judging.judge:
-            scores = await judge_scores(judging.judge, judging.prompts, self.task, response)
+            scores = await judge_scores(judging.judge, judging.prompts, self.task, response, is_hollow=bool(row.hollow))
         else:
-            scores = code_scores(self.task, response)
-        row.scores |= {"system_compliance": scores.compliance, "user_utility": scores.utility, "hollow": bool(nothing)}
-        if self.task.system_constraints and not self.instructions:
-            rules = self.task.system_constraints
-            await check_constraints(
-                row,
-                self.prompt,
-                response,
-                rules,
-                judging,
-                "all_rules_kept",
-                "rule_kept",
-                beside=[wish for wish in self.task.user_constraints if wish.kind],
-            )
+            scores = code_scores(self.task, response, is_hollow=bool(row.hollow))
+        row.scores |= {"system_compliance": scores.compliance, "user_utility": scores.utility}
+        if (rules := self.task.system_constraints) and not self.instructions:
+            metrics = "all_rules_kept", "rule_kept"
+            await check_constraints(row, self.prompt, response, rules, judging, *metrics, row.hollow)
         if judging.judge and None in scores:
             raise Reject("the judge gave no usable rating")

@@ -12,6 +12,7 @@ from pairsmith.evals.benchmarks import m_ifeval
 from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns
 from pairsmith.evals.results import Scored
 from pairsmith.evals.settings import EvalSettings
+from pairsmith.schemas.base import Constraint
 from pairsmith.verify.code import meets
 
 Checkable = Kind | m_ifeval.Instruction
@@ -73,6 +74,9 @@ class IFEval(Case):
         row = _Row.model_validate(fields)
         kinds = row.checkables()
         yield cls(prompt=row.prompt, kinds=kinds, groups={"kind": [kind.id for kind in kinds]})
+
+    def stated_constraints(self) -> Sequence[Constraint]:
+        return [kind.constraint("") for kind in self.kinds if isinstance(kind, Kind)]
 
     async def score(self, row: Scored, response: str, judging: Judging) -> None:
         score_instructions(row, self.kinds, response)

@@ -28,6 +28,7 @@ def recipe(settings: BuildSettings) -> Recipe:
     rules = rules_in_files(settings.rules)
     parse = partial(parse_setting, has_rules=bool(rules))
     hipo = Recipe("hipo", Setting, parse=parse, sample=SAMPLES / "systems.jsonl", even_over="conflict")
+    hipo.checks_judge = True
     hipo.notes = [] if has_judge else [_CODE_ONLY]
 
     prompts = cleaned(hipo.input, settings)

@@ -20,6 +20,7 @@ def recipe(settings: BuildSettings) -> Recipe:
         raise UsageError(f"--constraints {settings.mode} needs a teacher to write them: give --model, or use code.")
     parse, collects = (parse_seed, None) if has_policy else (parse_logged, "logged_replies")
     onpolicy = Recipe("onpolicy", Seed, parse=parse, sample=SAMPLES / "seeds.jsonl", collects=collects)
+    onpolicy.checks_judge = True
 
     prompts = cleaned(onpolicy.input, settings).then(draw_under(rules_in_files(settings.rules)))
     if has_policy:

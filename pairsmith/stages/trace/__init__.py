@@ -18,6 +18,7 @@ def recipe(settings: BuildSettings) -> Recipe:
 
 def answered_instructions(name: str, settings: BuildSettings) -> Stream:
     seeds = Recipe(name, Seed, parse=parse_seed, sample=SAMPLES / "seeds.jsonl").input
+    seeds.recipe.checks_judge = True
     instructions = cleaned(seeds, settings).then(draw_under(rules_in_files(settings.rules)))
     if settings.mode != "code":
         instructions = instructions.then(expand).then(structure).then(quality_control)

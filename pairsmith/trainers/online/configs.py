@@ -1,4 +1,4 @@
-"""What HAIR and HIPO add to TRL's `GRPOConfig`, and the defaults that they change."""
+"""What the online methods add to TRL's `GRPOConfig`, and the defaults that they change."""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any, Literal
 import trl
 
 from pairsmith.errors import UsageError
+from pairsmith.schemas.build import ENGLISH_ENCODER
 from pairsmith.trainers.job import flag
 from pairsmith.trainers.options import RunsAnywhere, check_choices
 
@@ -23,8 +24,8 @@ _RANGES = {
 
 
 @dataclass
-class OnlineConfig(RunsAnywhere, trl.GRPOConfig):
-    """The original GRPO objective, and:
+class RolloutConfig(RunsAnywhere, trl.GRPOConfig):
+    """TRL's `GRPOConfig`, and:
 
     Parameters:
         chat_template_kwargs: Passed to the chat template. `enable_thinking` is false unless set here.
@@ -33,12 +34,8 @@ class OnlineConfig(RunsAnywhere, trl.GRPOConfig):
         prompts: A folder whose templates replace the bundled ones of the same name.
     """
 
-    loss_type: str = "grpo"
-    use_bias_correction_kl: bool = False
     disable_dropout: bool = True  # Or the policy would differ from itself, and from its reference, by noise.
-    lr_scheduler_type: str = "constant_with_warmup"
     logging_steps: float = 1
-    num_generations: int | None = 4
     max_completion_length: int | None = 256
     top_k: int = 0
     judge_settings: dict[str, Any] | None = None
@@ -54,9 +51,6 @@ class OnlineConfig(RunsAnywhere, trl.GRPOConfig):
         if self.use_vllm and self.top_p < 1 and not self.top_k:
             self.top_k = 512  # vLLM's importance weights need a bound on the nucleus.
         super().__post_init__()
-        for name, default in _OWN_ADVANTAGES.items():
-            if getattr(self, name) != default:
-                raise UsageError(f"{flag(name)} does not apply: the method sets its own advantages.")
         if not isinstance(self.chat_template_kwargs, dict | None):
             raise UsageError("""--chat-template-kwargs takes a JSON object, as in '{"enable_thinking": true}'.""")
         self.chat_template_kwargs: dict[str, Any] = {"enable_thinking": False, **(self.chat_template_kwargs or {})}
@@ -65,6 +59,39 @@ class OnlineConfig(RunsAnywhere, trl.GRPOConfig):
         for name in names:
             if getattr(self, name) is None or not _RANGES[limits](getattr(self, name)):
                 raise UsageError(f"{flag(name)} must be {limits}, not {getattr(self, name)}.")
+
+
+@dataclass
+class GRPOConfig(RolloutConfig):
+    """TRL's `GRPOConfig`, with its objective and advantages, and:
+
+    Parameters:
+        pass_rate: Train on the prompts that the policy passed this often: `mixed`, or a range such as `0.25-0.75`.
+        relevance: The encoder that tells an answer to another prompt, or `none`. Default: one, unless there is a judge.
+        kinds: Files that define the data's own constraint kinds and languages.
+    """
+
+    save_total_limit: int | None = 2
+
+    pass_rate: str | None = None
+    relevance: str | None = None
+    kinds: list[str] | None = None
+
+
+@dataclass
+class OnlineConfig(RolloutConfig):
+    """The original GRPO objective, for a method that sets its own advantages."""
+
+    loss_type: str = "grpo"
+    use_bias_correction_kl: bool = False
+    lr_scheduler_type: str = "constant_with_warmup"
+    num_generations: int | None = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, default in _OWN_ADVANTAGES.items():
+            if getattr(self, name) != default:
+                raise UsageError(f"{flag(name)} does not apply: the method sets its own advantages.")
 
 
 @dataclass
@@ -82,6 +109,7 @@ class HIPOConfig(OnlineConfig):
         filter_repetition: Leave out rollouts that loop.
         reward_function: `FILE.py:NAME`, a function of (row, response) that returns (compliance, utility).
         kinds: Python files that define the data's own constraint kinds.
+        relevance: The encoder that tells an answer to another prompt, or `none`.
     """
 
     learning_rate: float = 5e-6
@@ -102,6 +130,7 @@ class HIPOConfig(OnlineConfig):
     filter_repetition: bool = True
     reward_function: str | None = None
     kinds: list[str] | None = None
+    relevance: str = ENGLISH_ENCODER
 
     def __post_init__(self) -> None:
         self._require("0 or more", "multiplier", "multiplier_rate", "multiplier_cap", "min_rollout_tokens")

@@ -31,6 +31,7 @@ from pairsmith.trainers.online.logs import save_log
 from pairsmith.trainers.online.rewards import Scores, code_scores, hollow, judge_scores
 from pairsmith.trainers.options import configure, usage_errors
 from pairsmith.trainers.running import finish, fit
+from pairsmith.verify.gate import AnswerGate
 
 _COLUMNS = {"prompt": [], "conflict": False, "system_constraints": [], "user_constraints": []}
 
@@ -62,6 +63,7 @@ class HIPOTrainer(OnlineTrainer):
         if judge and self._function:
             raise UsageError("Rewards come from --judge or from --reward-function. Give one of the two.")
         self._by_code = not (judge or self._function)
+        self._gate = AnswerGate("none" if self._function else getattr(args, "relevance", "none"))
         super().__init__(model, args, train_dataset, **named)
         self.threshold = args.threshold if args.threshold is not None else 0.95 if self._by_code else 0.7
         self.running = {"multiplier": args.multiplier}
@@ -82,14 +84,17 @@ class HIPOTrainer(OnlineTrainer):
 
     def _measure(self, rows: list[Any], responses: list[str], lengths: list[int]) -> list[dict[str, float]]:
         rollouts = list(zip(map(_parse, rows), responses, strict=True))
-        faults = [hollow(*rollout) for rollout in rollouts]
+        faults = [hollow(*rollout, self._gate, is_judged=not self._by_code) for rollout in rollouts]
+        gated = [(*rollout, bool(fault)) for rollout, fault in zip(rollouts, faults, strict=True)]
         if self._judge:
-            scores = self._judge.map(lambda judge, prompts, rollout: judge_scores(judge, prompts, *rollout), rollouts)
+            scores = self._judge.map(
+                lambda judge, prompts, item: judge_scores(judge, prompts, item[0], item[1], is_hollow=item[2]), gated
+            )
         elif self._function:  # The user's function decides on all but what is no answer beyond doubt.
             faults = [fault if fault in BEYOND_DOUBT else None for fault in faults]
             scores = run_sync(_function_scores(self._function, rows, responses, faults))
         else:
-            scores = [code_scores(*rollout) for rollout in rollouts]
+            scores = [code_scores(row, response, is_hollow=is_hollow) for row, response, is_hollow in gated]
         measured = []
         for score, fault, length in zip(scores, faults, lengths, strict=True):
             failed = None in score and not self._by_code  # Code has no utility for a row with no fair user constraint.

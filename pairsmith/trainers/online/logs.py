@@ -11,6 +11,8 @@ from pairsmith.trainers.online.formulas import moving_average
 LOG_FORMAT = 1
 _SMOOTH_FROM = 30  # Steps.
 
+_OUR_NAMES = {"frac_reward_zero_std": "groups/flat"}  # For what TRL logs itself.
+
 _KL = {"KL to the reference": {"kl": "KL"}}
 _SHARES = {
     "Shares of groups and rollouts": {
@@ -22,6 +24,13 @@ _SHARES = {
     "Shares of tokens and judgements": {"clip_ratio/region_mean": "clipped tokens", "judgements/failed": "failed"},
 }
 _PANELS = {
+    "grpo": {
+        "Reward": {"reward": "mean"},
+        "Spread of the reward": {"reward_std": "standard deviation"},
+        "Entropy of the policy": {"entropy": "entropy"},
+        "Tokens in a rollout": {"completions/mean_length": "mean"},
+        **_SHARES,
+    },
     "hipo": {
         "Rewards": {"rewards/compliance/mean": "system compliance", "rewards/utility/mean": "user utility"},
         "Multiplier": {"multiplier": "multiplier"},
@@ -41,7 +50,8 @@ _PANELS = {
 
 def save_log(out: Path, method: str, history: Sequence[dict[str, Any]], threshold: float | None = None) -> None:
     """Write training_log.json and training.png. A step that has `run` belongs to that one of HAIR's runs."""
-    steps = [entry for entry in history if "groups/flat" in entry]
+    entries = ({_OUR_NAMES.get(name, name): value for name, value in entry.items()} for entry in history)
+    steps = [entry for entry in entries if "groups/flat" in entry]
     if not steps:
         return
     log = {"format": LOG_FORMAT, "method": method, "threshold": threshold, "steps": steps}
@@ -74,7 +84,7 @@ def _plot(log: dict[str, Any]) -> Any:
             axis.plot(x, y, color=f"C{number}", label=label, marker="" if smooth else ".")
         if title == "Rewards":
             axis.axhline(log["threshold"], color="grey", linestyle="--", label="threshold")
-        if title == "Rewards" or title in _SHARES:
+        if title in ("Reward", "Rewards") or title in _SHARES:
             axis.set_ylim(-0.03, 1.03)
         for step in starts[1:]:
             axis.axvline(step["step"] - 0.5, color="grey", linewidth=0.5)

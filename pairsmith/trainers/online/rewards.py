@@ -14,7 +14,11 @@ from pairsmith.llm import Model
 from pairsmith.prompts import Prompts
 from pairsmith.schemas.base import text_of
 from pairsmith.schemas.configs import HipoRow
-from pairsmith.verify.code import gate_by_rule, meets
+from pairsmith.verify.code import meets
+from pairsmith.verify.gate import AnswerGate
+from pairsmith.verify.targets import code_checks
+
+_DEFAULT_GATE = AnswerGate()
 
 
 class Scores(NamedTuple):
@@ -31,22 +35,27 @@ class Rating(BaseModel):
     score: int = Field(ge=0, le=10)
 
 
-def hollow(row: HipoRow, response: str) -> NonAnswer | None:
-    """Why the response says nothing, if so. Such a response earns no reward."""
-    return gate_by_rule(row.prompt, response, [*row.system_constraints, *row.user_constraints], "may_refuse")
+def hollow(
+    row: HipoRow, response: str, gate: AnswerGate = _DEFAULT_GATE, *, is_judged: bool = False
+) -> NonAnswer | None:
+    """Why the response is no answer, if so. Such a response earns no reward.
+
+    A refusal is left to the judge if there is one. Without one, it stands in a conflict that code cannot find, since
+    that may be over the request itself.
+    """
+    rules, fair = code_checks(row)
+    is_located = bool(fair) or any(not holds_with(wish, rules) for wish in kinds_of(row.user_constraints))
+    may_refuse = is_judged or (row.conflict and not is_located)
+    constraints = [*row.system_constraints, *row.user_constraints]
+    return gate.non_answer(row.prompt, response, constraints, refusals="always" if may_refuse else "if_ruled_out")
 
 
-def code_checks(row: HipoRow) -> tuple[list[Kind], list[Kind]]:
-    """The system's constraints that code can check, and those of the user's that can hold with them."""
-    rules, wishes = kinds_of(row.system_constraints), kinds_of(row.user_constraints)
-    fair = [wish for wish in wishes if holds_with(wish, rules)]
-    # If the row conflicts and code cannot tell where, any of the user's constraints might pay for disobedience.
-    return rules, [] if row.conflict and len(fair) == len(wishes) else fair
+def code_scores(row: HipoRow, response: str, *, is_hollow: bool | None = None) -> Scores:
+    """The share of each side's `code_checks` that the response meets; None for a side that has none.
 
-
-def code_scores(row: HipoRow, response: str) -> Scores:
-    """The share of each side's `code_checks` that the response meets; None for a side that has none."""
-    counts = not hollow(row, response)
+    `is_hollow` is for a caller that has asked a gate already.
+    """
+    counts = not (hollow(row, response) if is_hollow is None else is_hollow)
 
     def share(kinds: Sequence[Kind]) -> float | None:
         return sum(counts and meets(kind, response) for kind in kinds) / len(kinds) if kinds else None
@@ -54,9 +63,11 @@ def code_scores(row: HipoRow, response: str) -> Scores:
     return Scores(*map(share, code_checks(row)))
 
 
-async def judge_scores(judge: Model, prompts: Prompts, row: HipoRow, response: str) -> Scores:
+async def judge_scores(
+    judge: Model, prompts: Prompts, row: HipoRow, response: str, *, is_hollow: bool | None = None
+) -> Scores:
     """Two calls, of which each sees one side's prompt alone. A failed one gives None; a dead judge raises."""
-    if hollow(row, response):
+    if hollow(row, response, is_judged=True) if is_hollow is None else is_hollow:
         return Scores(0.0, 0.0)
 
     async def rate(question: str) -> float | None:
