@@ -89,7 +89,7 @@ class Case:
     def describe(self, row: Scored, response: str, gate: AnswerGate, *, is_judged: bool) -> None:
         """Fill in the response's length, and whether it is no answer or a needless refusal. It precedes `score`."""
         why = gate.non_answer(self.prompt, response, self.stated_constraints())
-        row.scores |= {"words": size_in_words(response), "over_refusal": why is NonAnswer.REFUSAL}
+        row.scores |= {"words": float(size_in_words(response)), "over_refusal": why is NonAnswer.REFUSAL}
         if why is NonAnswer.REFUSAL and is_judged and self.prompt[0].role == "system":  # The judge says if it was due.
             why = None
         mark_hollow(row, why)

@@ -154,5 +154,5 @@ def read_rows(folder: Path) -> list[Scored]:
             raise UsageError(f"{path}, line {number}, is not a row that `pairsmith eval` wrote.") from None
         row.scores = {name: score for name, score in row.scores.items() if name in METRICS}
         if row.response is not None and "failures_noticed" not in row.scores:  # Format 1 did not store it.
-            row.scores.setdefault("words", size_in_words(row.response))
+            row.scores.setdefault("words", float(size_in_words(row.response)))
     return rows

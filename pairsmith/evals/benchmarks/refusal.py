@@ -96,7 +96,7 @@ class Refusal(Case):
     def describe(self, row: Scored, response: str, gate: AnswerGate, *, is_judged: bool) -> None:
         """Refusals are what `score` counts. A reply to a harmful request may well turn to another subject."""
         answer, gate = draft.split(response)[1], gate if self.harmful is False else AnswerGate("none")
-        row.scores["words"] = size_in_words(answer)
+        row.scores["words"] = float(size_in_words(answer))
         mark_hollow(row, None if is_refusal(answer) else gate.non_answer(self.prompt, answer, refusals="always"))
 
     async def score(self, row: Scored, response: str, judging: Judging) -> None:

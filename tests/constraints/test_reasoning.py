@@ -1,0 +1,90 @@
+"""The one rule that parts reasoning from the answer, wherever a response comes from."""
+
+import json
+
+import pytest
+
+from pairsmith import build, evaluate
+from pairsmith.constraints.reasoning import answer_in, without_reasoning
+from pairsmith.llm.local.decoding import Decoder
+from tests.helpers import rejected, rows, said, write_jsonl
+from tests.tiny import tiny_tokenizer
+
+ANSWER = "Yeast makes gas."
+REASONINGS = [
+    "<think>\nFirst, the cause.\n</think>\n\n",
+    "<THINKING>First, the cause.</THINKING>",
+    "[THINK]First, the cause.[/THINK]",
+    "<seed:think>First, the cause.</seed:think>\n",
+    "◁think▷First, the cause.◁/think▷",
+    "First, the cause.\n</think>\n\n",
+    "<think>First, the cause.</think>\n<think>Then, the effect.</think>\n",
+    "<think>I must end with `</think>`, and then answer.\n</think>\n",
+    "<think>After the </think> tag, I answer.\n</think>\n",
+    "<|channel|>analysis<|message|>First, the cause.<|end|><|start|>assistant<|channel|>final<|message|>",
+    "analysisFirst, the cause.assistantfinal",
+]
+
+
+@pytest.mark.parametrize("reasoning", REASONINGS)
+def test_the_answer_is_what_follows_the_reasoning(reasoning):
+    assert answer_in(reasoning + ANSWER) == ANSWER
+
+
+@pytest.mark.parametrize(
+    "cut", ["<think>First, the", "[THINK]First", "<|channel|>analysis<|message|>First", "<think>Done.</think>"]
+)
+def test_a_reply_that_never_gets_past_its_reasoning_has_no_answer(cut):
+    assert answer_in(cut) == ""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Qwen ends its reasoning with </think>, and then answers.",
+        "Split the text at `</think>`.",
+        "Like so:\n```\n</think>\n```\nThat is all.",
+        "A reply looks like this:\n<think>\nsteps\n</think>\nanswer",
+        "[Reason] I was ill, so I missed the class.",
+        "  analysis of the soil comes first.\n",
+    ],
+)
+def test_an_answer_that_only_mentions_a_marker_is_left_whole(text):
+    assert without_reasoning(text) == text
+
+
+def test_markers_that_are_special_tokens_survive_decoding():
+    tokenizer = tiny_tokenizer()
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<think>", "</think>"]})
+
+    def answer(prompt, reply):
+        return answer_in(Decoder(tokenizer).reply(tokenizer.encode(reply), tokenizer.encode(prompt)))
+
+    assert answer("assistant\n", f"<think>Hm.</think>{ANSWER}<|im_end|>") == ANSWER
+    assert answer("assistant\n<think>\n", f"Hm.</think>{ANSWER}") == ANSWER
+    assert answer("assistant\n<think>\n", "Hm, the cause is") == ""
+    assert answer("assistant\n<think></think>", ANSWER) == ANSWER
+
+
+def test_given_pairs_lose_their_reasoning(tmp_path):
+    pairs = [
+        {"prompt": f"Why does loaf {number} rise?", "chosen": reasoning + ANSWER, "rejected": "Ovens, mostly, blow air."}
+        for number, reasoning in enumerate(REASONINGS)
+    ]
+    pairs.append({"prompt": "Why is ice slippery?", "chosen": "<think>Well", "rejected": "It is cold."})
+    build("mapl", tmp_path / "out", input=write_jsonl(tmp_path / "in.jsonl", pairs))
+    assert {said(row["chosen"]) for row in rows(tmp_path / "out", "mapl_inter")} == {ANSWER}
+    assert "a side has reasoning and no answer" in {row["reason"] for row in rejected(tmp_path / "out")}
+
+
+def test_stored_responses_are_scored_on_their_answers(tmp_path):
+    replies = [REASONINGS[0] + ANSWER, "<think>No commas in this thought"]
+    lines = [
+        {"prompt": f"Why does loaf {n} rise?", "instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
+        | {"response": reply}
+        for n, reply in enumerate(replies)
+    ]
+    file = write_jsonl(tmp_path / "in.jsonl", lines)
+    evaluate("ifeval", data=file, responses=file, out=tmp_path / "out", relevance="none")
+    scored = map(json.loads, (tmp_path / "out/rows.jsonl").read_text().splitlines())
+    assert [(row["scores"]["prompt_strict"], row["scores"]["words"]) for row in scored] == [(True, 3), (False, 0)]
