@@ -68,7 +68,11 @@ def test_markers_that_are_special_tokens_survive_decoding():
 
 def test_given_pairs_lose_their_reasoning(tmp_path):
     pairs = [
-        {"prompt": f"Why does loaf {number} rise?", "chosen": reasoning + ANSWER, "rejected": "Ovens, mostly, blow air."}
+        {
+            "prompt": f"Why does loaf {number} rise?",
+            "chosen": reasoning + ANSWER,
+            "rejected": "Ovens, mostly, blow air.",
+        }
         for number, reasoning in enumerate(REASONINGS)
     ]
     pairs.append({"prompt": "Why is ice slippery?", "chosen": "<think>Well", "rejected": "It is cold."})

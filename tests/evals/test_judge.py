@@ -9,7 +9,12 @@ from tests.server import last_turn, schema_title
 from tests.teacher import prose, tagged, teacher
 
 VOTES = [
-    {"input": f"Question {n}?", f"output_{1 + n % 2}": "A RIGHT answer.", f"output_{2 - n % 2}": "No.", "label": 1 + n % 2}
+    {
+        "input": f"Question {n}?",
+        f"output_{1 + n % 2}": "A RIGHT answer.",
+        f"output_{2 - n % 2}": "No.",
+        "label": 1 + n % 2,
+    }
     for n in range(6)
 ]
 

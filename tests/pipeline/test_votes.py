@@ -41,7 +41,9 @@ def test_votes_that_may_be_off_by_one_stop_the_run(vote):
 
 
 def test_mapl_reads_a_table_of_votes(tmp_path):
-    table = "Our votes\n\nInput;Output_1;Output_2;Label\nWhy does bread rise?;Ovens, mostly, blow air.;Yeast makes gas.;2\n"
+    table = (
+        "Our votes\n\nInput;Output_1;Output_2;Label\nWhy does bread rise?;Ovens, mostly, blow air.;Yeast makes gas.;2\n"
+    )
     (tmp_path / "votes.csv").write_text(table)
     build("mapl", tmp_path / "out", input=tmp_path / "votes.csv")
     assert {said(row["chosen"]) for row in rows(tmp_path / "out", "mapl_inter")} == {"Yeast makes gas."}

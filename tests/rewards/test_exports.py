@@ -62,7 +62,9 @@ def test_the_pass_rate_chooses_prompts(measured, tmp_path, wanted, kept):
     assert exported[0]["reward_model"]["style"] == "rule"
 
 
-@pytest.mark.parametrize(("wanted", "message"), [("0.6-0.9", "None of the 3"), ("50", "takes `mixed`"), ("1-0", "takes")])
+@pytest.mark.parametrize(
+    ("wanted", "message"), [("0.6-0.9", "None of the 3"), ("50", "takes `mixed`"), ("1-0", "takes")]
+)
 def test_a_pass_rate_that_fits_nothing_is_refused(measured, tmp_path, wanted, message):
     with pytest.raises(UsageError, match=message):
         export(measured, "trl", tmp_path, pass_rate=wanted)

@@ -30,7 +30,9 @@ def closed_judges():
 
 
 def scores(reward, replies, constraints=(NO_COMMA, LOWER), **more):
-    return reward(prompts=[PROMPT] * len(replies), completions=replies, constraints=[constraints] * len(replies), **more)
+    return reward(
+        prompts=[PROMPT] * len(replies), completions=replies, constraints=[constraints] * len(replies), **more
+    )
 
 
 def with_judge(server, **more):
