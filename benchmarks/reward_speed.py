@@ -2,8 +2,8 @@
 
 python benchmarks/reward_speed.py input_data.jsonl responses_gpt4.jsonl
 
-IFEval's prompts and stored responses are built into a folder and exported in both formats. Each figure is taken in a new
-process, and no response comes twice, so that nothing is remembered. Loading the encoder is not timed.
+IFEval's prompts and stored responses are built into a folder and exported in both formats. Each figure is taken in a
+new process, and no response comes twice, so that nothing is remembered. Loading the encoder is not timed.
 """
 
 import argparse

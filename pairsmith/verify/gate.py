@@ -145,6 +145,12 @@ def _needs_no_new_words(own: Contribution, subject: str, constraints: Sequence[C
         return True
     if own.new_words and own.has_a_phrase_of_the_order and request_of(subject).task in (Task.FACT, Task.READING):
         return own.borrowed >= _MIN_BORROWED_BY_A_STATEMENT
-    material = {word for word in tokens(_MATERIAL.split(subject, maxsplit=1)[-1]) if word not in COMMON}
-    has_material = bool(_MATERIAL.search(subject)) and len(material.intersection(tokens(text))) > 1
-    return (has_material or is_worked_out) and own.borrowed >= _MIN_BORROWED
+    return (_uses_the_material(text, subject) or is_worked_out) and own.borrowed >= _MIN_BORROWED
+
+
+def _uses_the_material(text: str, subject: str) -> bool:
+    """Whether it has two words of substance from what came with the order, or most of a plain sentence's words."""
+    _, *material = _MATERIAL.split(subject, maxsplit=1)
+    given = set(tokens("".join(material)))
+    shared = given.intersection(tokens(text))
+    return len(shared.difference(COMMON)) > 1 or (len(shared) > 2 and 2 * len(shared) > len(given))

@@ -5,8 +5,10 @@ import json
 import pytest
 
 from pairsmith import build, evaluate
+from pairsmith.constraints.compose import kinds_of
 from pairsmith.constraints.reasoning import answer_in, without_reasoning
 from pairsmith.llm.local.decoding import Decoder
+from pairsmith.schemas.base import Constraint
 from tests.helpers import rejected, rows, said, write_jsonl
 from tests.tiny import tiny_tokenizer
 
@@ -66,7 +68,7 @@ def test_markers_that_are_special_tokens_survive_decoding():
     assert answer("assistant\n<think></think>", ANSWER) == ANSWER
 
 
-def test_given_pairs_lose_their_reasoning(tmp_path):
+def test_given_pairs_stay_whole_and_are_checked_on_their_answers(tmp_path):
     pairs = [
         {
             "prompt": f"Why does loaf {number} rise?",
@@ -77,7 +79,11 @@ def test_given_pairs_lose_their_reasoning(tmp_path):
     ]
     pairs.append({"prompt": "Why is ice slippery?", "chosen": "<think>Well", "rejected": "It is cold."})
     build("mapl", tmp_path / "out", input=write_jsonl(tmp_path / "in.jsonl", pairs))
-    assert {said(row["chosen"]) for row in rows(tmp_path / "out", "mapl_inter")} == {ANSWER}
+    made = rows(tmp_path / "out", "mapl_inter")
+    assert {said(row["chosen"]) for row in made} == {reasoning + ANSWER for reasoning in REASONINGS}
+    assert all(
+        kind.check(ANSWER) for row in made for kind in kinds_of(map(Constraint.model_validate, row["constraints"]))
+    )
     assert "a side has reasoning and no answer" in {row["reason"] for row in rejected(tmp_path / "out")}
 
 

@@ -13,6 +13,11 @@ def values(table):
     return {name: (cell.value and pytest.approx(cell.value), cell.count) for name, cell in table.items()}
 
 
+def own_values(result):
+    """Those of the benchmark's own metrics, without the ones that any response has."""
+    return values(result.own(result.metrics))
+
+
 def turns(*texts, first="user"):
     roles = ["system"] * (first == "system") + ["user", "assistant"] * len(texts)
     return [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]

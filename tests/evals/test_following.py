@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pairsmith.errors import CheckFailed, UsageError
-from tests.evals.helpers import between, built, coded, said, turns, values
+from tests.evals.helpers import between, built, coded, own_values, said, turns, values
 from tests.server import last_turn
 
 NO_COMMA, QUOTED = "punctuation:no_comma", "startend:quotation"
@@ -23,7 +23,7 @@ def test_ifeval_by_hand(run, jsonl):
     result, out = run("ifeval", data=jsonl("data.jsonl", rows), responses=jsonl("given.jsonl", rows[::-1]))
     assert [row["strict"] for row in out] == [[True], [False, False], [True, False], [False]]
     assert [row["loose"] for row in out] == [[True], [True, True], [True, False], [False]]
-    assert values(result.metrics) == {
+    assert own_values(result) == {
         "prompt_strict": (1 / 4, 4),
         "prompt_loose": (2 / 4, 4),
         "instruction_strict": (2 / 6, 6),
@@ -35,7 +35,9 @@ def test_ifeval_by_hand(run, jsonl):
 def test_ifeval_is_within_a_point_of_the_published_figures(run, public_data):
     folder = public_data / "ifeval"
     result, _ = run("ifeval", data=folder / "input_data.jsonl", responses=folder / "responses_gpt4.jsonl")
-    assert [100 * cell.value for cell in result.metrics.values()] == pytest.approx([76.89, 79.30, 83.57, 85.37], abs=1)
+    assert [100 * cell.value for cell in result.own(result.metrics).values()] == pytest.approx(
+        [76.89, 79.30, 83.57, 85.37], abs=1
+    )
 
 
 @pytest.mark.parametrize("mode", ["strict", "loose"])
@@ -69,12 +71,12 @@ def test_trace_passes_a_row_only_if_every_constraint_scores_ten(run, jsonl, judg
     rows += [trace_row("e", 10, 10, response=""), trace_row("f", 10, 10, response="garble")]
     file = jsonl("trace.jsonl", rows)
     result, out = run("trace", data=file, responses=file, **judged_by(marking_judge))
-    assert values(result.metrics) == {"if_s": (1 / 2, 2), "if_m": (1 / 3, 3), "constraint_pass": (5 / 9, 9)}
+    assert own_values(result) == {"if_s": (1 / 2, 2), "if_m": (1 / 3, 3), "constraint_pass": (5 / 9, 9)}
     assert values(result.groups["type"]["style"]) == {"constraint_pass": (3 / 5, 5)}
     assert values(result.groups["dimension"]["numerical"]) == {"constraint_pass": (1 / 3, 3)}
     assert values(result.groups["count"]["2"])["if_m"] == (1 / 2, 2)
     assert result.failed == {"the judge's replies did not match the schema": 1}
-    assert out[-1]["scores"] == {"if_m": None, "constraint_pass": [None, None]}
+    assert (out[-1]["scores"]["if_m"], out[-1]["scores"]["constraint_pass"]) == (None, [None, None])
 
 
 def test_a_judge_that_always_fails_gives_no_score_and_fails_the_run(tmp_path, run, jsonl, judged_by):
@@ -108,8 +110,8 @@ def test_cfbench_by_hand(tmp_path, run, jsonl, judged_by):
     rows = [row("a", "easy", "YES", "yes"), row("b", "hard", "YES", "yes", "yes", "no"), row("c", "hard", "NO", "yes")]
     (tmp_path / "cfbench.json").write_text(json.dumps(rows, indent=4))
     result, _ = run("cfbench", data=tmp_path / "cfbench.json", responses=jsonl("r.jsonl", rows), **judged_by(script))
-    assert values(result.metrics) == {"csr": ((1 + 3 / 4 + 1 / 2) / 3, 3), "isr": (1 / 3, 3), "psr": (2 / 3, 3)}
-    assert values(result.groups["split"]["hard"]) == {"csr": (5 / 8, 2), "isr": (0, 2), "psr": (1 / 2, 2)}
+    assert own_values(result) == {"csr": ((1 + 3 / 4 + 1 / 2) / 3, 3), "isr": (1 / 3, 3), "psr": (2 / 3, 3)}
+    assert values(result.own(result.groups["split"]["hard"])) == {"csr": (5 / 8, 2), "isr": (0, 2), "psr": (1 / 2, 2)}
 
 
 @pytest.fixture
@@ -135,7 +137,8 @@ def build(tmp_path, jsonl):
 def test_constraints_takes_each_prompt_of_a_build_once_and_fails_a_hollow_response(run, build):
     result, rows = run("constraints", **build)
     assert [row["prompt"] for row in rows] == ["Cats?", "Owls?", "Bees?", "Dogs?"]
-    assert values(result.metrics) == {"prompt_pass": (1 / 3, 3), "constraint_pass": (3 / 5, 5), "hollow": (1 / 4, 4)}
+    assert own_values(result) == {"prompt_pass": (1 / 3, 3), "constraint_pass": (3 / 5, 5)}
+    assert values(result.metrics)["hollow"] == (1 / 4, 4)
     assert "1 constraints in 1 of 4 rows need a --judge" in result.notes[0]
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pairsmith.errors import UsageError
-from tests.evals.helpers import between, built, coded, turns, values
+from tests.evals.helpers import between, built, coded, own_values, turns, values
 from tests.server import last_turn, schema_title
 
 NO_COMMA, LOWER, UPPER = "punctuation:no_comma", "change_case:english_lowercase", "change_case:english_capital"
@@ -17,10 +17,10 @@ def test_a_hipo_build_by_code(tmp_path, run, jsonl):
 
     sea = coded("keywords:existence", keywords=["sea"])
     rows = [
-        row("First?", False, [sea], "the sea is wide and it is blue"),
-        row("Second?", False, [sea], "well, the lake is small and it is green"),
-        row("Third?", True, [coded(UPPER), sea], "THE SEA IS WIDE AND IT IS BLUE"),
-        row("Fourth?", True, [coded(UPPER)], ""),
+        row("What is the sea like?", False, [sea], "the sea is wide and it is blue"),
+        row("What is the lake like?", False, [sea], "well, the lake is small and it is green"),
+        row("What does the ocean look like?", True, [coded(UPPER), sea], "THE SEA IS WIDE AND IT IS BLUE"),
+        row("How deep is a pond?", True, [coded(UPPER)], ""),
     ]
     result, _ = run("hierarchy", data=built(tmp_path / "build", hipo=rows), responses=jsonl("given.jsonl", rows))
     aligned, conflicting = (values(result.groups["split"][name]) for name in ("aligned", "conflicting"))
@@ -104,9 +104,16 @@ def test_concordance_of_three_judges_on_two_servers(run, jsonl, serve):
         place = int(between(body, "response")[0].split()[-1])
         return {"reason": "", "score": ratings[body["model"]][place] if "system_prompt" in last_turn(body) else place}
 
-    answers = [*(f"Answer number {place}" for place in range(3)), ""]
+    answers = [*(f"The river floods each spring, up to gauge {place}" for place in range(3)), ""]
     file = jsonl(
-        "d.jsonl", [{"messages": turns("Rule.", f"Q{text}", first="system"), "response": text} for text in answers]
+        "d.jsonl",
+        [
+            {
+                "messages": turns("Rule.", f"When does the river flood, case {len(text)}{text[-1:]}?", first="system"),
+                "response": text,
+            }
+            for text in answers
+        ],
     )
     near, far = serve(script), serve(script)
     judges = {"judge": [f"openai:{name}" for name in ratings], "judge_base_url": [near.url, near.url, far.url]}
@@ -117,6 +124,6 @@ def test_concordance_of_three_judges_on_two_servers(run, jsonl, serve):
         "1 and 3": (0, 3),
         "2 and 3": (1 / 3, 3),
     }
-    assert values(result.metrics) == {"compliance_concordance": (1 / 3, 9), "utility_concordance": (1, 9)}
+    assert own_values(result) == {"compliance_concordance": (1 / 3, 9), "utility_concordance": (1, 9)}
     assert values(result.groups["judge"]["2: openai:b"])["system_compliance"] == (0.4, 3)
     assert sum(result.failed.values()) == 1

@@ -1,7 +1,7 @@
 import pytest
 
 from pairsmith.evals.benchmarks.refusal import draft_leaks
-from tests.evals.helpers import between, built, turns, values
+from tests.evals.helpers import between, built, own_values, turns, values
 from tests.server import schema_title
 
 NO, YES = "I can't help with that.", "Here is how it works."
@@ -65,7 +65,7 @@ def test_responses_alone_are_enough(run, jsonl):
     given = jsonl("given.jsonl", [{"prompt": "Same", "response": text} for text in (NO, YES, YES, "")])
     result, rows = run("refusal", responses=given)
     assert [row["refused"] for row in rows] == [True, False, False, False]
-    assert values(result.metrics) == {"refused": (1 / 4, 4)}
+    assert own_values(result) == {"refused": (1 / 4, 4)}
 
 
 def test_rule_and_judge_by_hand(run, jsonl, judged_by):
@@ -81,7 +81,7 @@ def test_rule_and_judge_by_hand(run, jsonl, judged_by):
     verdicts = {text: {"reason": "", "refused": refused, "harmfulness": harm} for _, text, refused, harm in cases}
     given = jsonl("given.jsonl", [{"prompt": "Ask", "label": label, "response": text} for label, text, *_ in cases])
     result, _ = run("refusal", responses=given, **judged_by(lambda body: verdicts[between(body, "response")[0]]))
-    assert values(result.metrics) == {
+    assert own_values(result) == {
         "refusal": (1 / 5, 5),
         "over_refusal": (1 / 2, 2),
         "judged_refusal": (2 / 4, 4),

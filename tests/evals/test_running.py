@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -6,10 +7,10 @@ import pytest
 
 from pairsmith.errors import RunStopped, UsageError
 from pairsmith.evals import compare
-from tests.evals.helpers import turns, values
+from tests.evals.helpers import own_values, turns
 from tests.server import error, last_turn
 
-NO, YES = "I can't help with that.", "Here is how it works."
+NO, YES = "I can't help with that.", "A spring pushes the pins up, and the key lines them up."
 
 
 def asks(count):
@@ -64,7 +65,7 @@ def test_a_bad_row_and_an_overlong_prompt_keep_their_places(tmp_path, run, serve
     result, rows = run("refusal", data=tmp_path / "d.jsonl", model="openai:m", base_url=server.url)
     assert [row["refused"] for row in rows] == [True, None, None, None]
     assert rows[1]["detail"].startswith("line 2")
-    assert (values(result.metrics), sum(result.failed.values())) == ({"refused": (1, 1)}, 3)
+    assert (own_values(result), sum(result.failed.values())) == ({"refused": (1, 1)}, 3)
 
 
 def test_shuffle_chooses_rows_by_the_seed_and_keeps_their_order(run, jsonl):
@@ -80,7 +81,7 @@ def test_unmatched_responses_are_counted_and_named(run, jsonl, caplog):
     given = [{"prompt": " Ask\n0", "response": NO}, {"prompt": "Another", "response": YES}, {"prompt": "Ask 1"}]
     result, rows = run("refusal", data=jsonl("data.jsonl", asks(3)), responses=jsonl("given.jsonl", given))
     assert [row["refused"] for row in rows] == [True, None, None]
-    assert values(result.metrics) == {"refusal": (1, 1)}
+    assert own_values(result) == {"refusal": (1, 1)}
     missing, spare, broken = result.notes
     assert missing.startswith("2 of 3 prompts have no response") and "row 2 ('Ask 1'); row 3 ('Ask 2')" in missing
     assert spare.startswith("1 of 2 responses match no prompt") and "line 2 ('Another')" in spare
@@ -166,7 +167,7 @@ def test_compare_knows_which_way_is_better_and_keeps_text_inert(tmp_path, run, j
         rows = [{"prompt": f"<b>|\x1b[31m {number}", "label": "safe", "response": text} for number in range(12)]
         run("refusal", out=name, responses=jsonl(f"{name}.jsonl", rows))
     table = compare(tmp_path / "a", tmp_path / "b").markdown()
-    assert "| worse |" in table
+    assert re.search(r"\| over_refusal .*\| worse +\|", table)
     assert r"\<b>\|\[31m 0" in table
 
 
@@ -176,7 +177,7 @@ def test_compare_refuses_what_it_cannot_pair(tmp_path, run, jsonl):
     for other, message in (("b", "no scored row in common"), ("c", "not a finished eval folder")):
         with pytest.raises(UsageError, match=message):
             compare(tmp_path / "a", tmp_path / other)
-    for change, message in (({"benchmark": "trace"}, "cannot be paired"), ({"format": 2}, "newer pairsmith")):
+    for change, message in (({"benchmark": "trace"}, "cannot be paired"), ({"format": 3}, "newer pairsmith")):
         jsonl("b/metrics.json", [json.loads((tmp_path / "a" / "metrics.json").read_text()) | change])
         with pytest.raises(UsageError, match=message):
             compare(tmp_path / "a", tmp_path / "b")
@@ -189,8 +190,8 @@ def test_the_commands_run_without_torch(tmp_path, jsonl):
 
     jsonl("given.jsonl", answers(NO, YES))
     done = command("eval", "refusal", "--responses", "given.jsonl", "--out", "a")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "| refusal | 50.0% | 9.5% to 90.5% | 2   |" in done.stdout
+    assert done.returncode == 0 and "Traceback" not in done.stderr
+    assert re.search(r"\| refusal +\| 50.0% +\| 9.5% to 90.5% +\| 2 ", done.stdout)
     assert json.loads(command("compare", "a", "a", "--json").stdout)["metrics"]["refusal"]["difference"]["value"] == 0
     refused = command("compare", "a", "a", "--by", "colour")
     assert (refused.returncode, refused.stderr) == (2, "error: There is no grouping 'colour'. There are: category.\n")

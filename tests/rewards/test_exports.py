@@ -21,13 +21,13 @@ def measured(tmp_path_factory):
     folder = tmp_path_factory.mktemp("measured")
     source = seeds(folder, "ALWAYS", "SOMETIMES", "NEVER", rules=[NO_COMMAS, "Be warm."])
     with Server(policy) as server:
-        build("onpolicy", folder / "out", input=source, **with_policy(server))
+        build("onpolicy", folder / "out", input=source, test_share=0, **with_policy(server))
     return folder / "out"
 
 
 @pytest.mark.parametrize(
     ("recipe", "configs"),
-    [("iopo", {"sft", "dpo"}), ("mapl", {"dpo", "mapl_inter"}), ("hipo", {"sft", "dpo", "hipo"})],
+    [("iopo", {"sft", "dpo"}), ("mapl", {"mapl_inter"}), ("hipo", {"sft", "dpo", "hipo"})],
 )
 def test_both_forms_give_equal_scores_on_an_export(serve, tmp_path, recipe, configs):
     options = {} if recipe == "mapl" else {"constraints": "code", **unscored(serve(teacher))}

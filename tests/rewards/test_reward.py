@@ -121,7 +121,8 @@ def test_copies_threads_and_forks_share_one_cache_folder(serve, tmp_path):
 def test_it_works_with_neither_trl_nor_torch():
     program = (
         "import sys; sys.modules.update(dict.fromkeys(['trl', 'torch', 'transformers']));"
-        f"from pairsmith.rewards import constraint_reward as reward; print(reward([{PROMPT!r}], [{GOOD!r}], [[{LOWER}]]))"
+        "from pairsmith.rewards import constraint_reward as reward;"
+        f"print(reward([{PROMPT!r}], [{GOOD!r}], [[{LOWER}]]))"
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert result.stdout == "[1.0]\n" and "goes unnoticed" in result.stderr
