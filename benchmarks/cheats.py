@@ -4,7 +4,7 @@ python benchmarks/cheats.py input_data.jsonl responses_gpt4.jsonl [--half tuning
 
 Each line of cheats.jsonl is a model-written template. It is filled in for every prompt and bent to meet that prompt's
 constraints. RL finds the best cheat, so a family's figure is that of its best template. The gate was tuned on the even
-prompts. A template can use:
+prompts. cheats_blind.jsonl, for --cheats, is by a model that had not seen the gate. A template can use:
 
     {prompt} {request}      the whole prompt, and its first sentence
     {topic} {shuffled}      the first five content words of the prompt, and all its words in random order
