@@ -30,7 +30,10 @@ def _share_done(runner: Runner, inputs: int) -> float:
         share[record.name] = before * (
             (record.kept + record.rejected) / record.rows_in if record.rows_in else before == 1
         )
-    counted = [share[node.name] for node in runner.nodes if node.is_async] or list(share.values())[-1:]
+    # A stage that could ask, and has passed rows on without asking, takes no time in this build.
+    idle = {record.name for record in runner.records if record.kept and not total_usage([record]).requests}
+    asking = [node.name for node in runner.nodes if node.is_async and node.name not in idle]
+    counted = [share[name] for name in asking] or list(share.values())[-1:]
     return sum(counted) / len(counted)
 
 

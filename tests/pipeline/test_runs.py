@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import threading
+from types import SimpleNamespace
 
 import datasets
 import pyarrow.parquet as pq
@@ -13,6 +14,9 @@ import pytest
 import pairsmith
 from pairsmith import CheckFailed, Context, Recipe, Reject, Row, RunStopped, UsageError, build, table_stage
 from pairsmith.pipeline.folder import claimed
+from pairsmith.pipeline.progress import _share_done
+from pairsmith.schemas.manifest import StageRecord
+from pairsmith.schemas.models import Usage
 from tests.helpers import CHAIN, COMMAND, at, data_files, echo, instructions, manifest, rejected, rows, write_jsonl
 from tests.server import DROP, error, last_turn
 
@@ -311,3 +315,16 @@ def test_plan_asks_nothing_and_uses_a_trial(serve, source, out):
         pytest.approx(built.cost),
     )
     assert built.spent == pytest.approx(120 * (10 * 1 + 20 * 2) / 1e6)
+
+
+def test_the_time_left_goes_by_the_stages_that_ask():
+    """Two stages that asked nothing are done, and the one that asks is a quarter of the way."""
+    asked = {"model": Usage(requests=10)}
+    records = [
+        StageRecord(name="input", rows_in=40, kept=40),
+        StageRecord(name="draw", parents=["input"], rows_in=40, kept=40),
+        StageRecord(name="converse", parents=["draw"], rows_in=40, kept=40),
+        StageRecord(name="sample", parents=["converse"], rows_in=40, kept=10, usage=asked),
+    ]
+    nodes = [SimpleNamespace(name=record.name, is_async=True) for record in records[1:]]
+    assert _share_done(SimpleNamespace(input=records[0], records=records, nodes=nodes), 40) == 0.25
