@@ -35,6 +35,7 @@ _STOCK = (
 )
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|ly|s|e|y)$")
 _CLAUSE_END = re.compile(r"""[:：\n]|["“«„]|(?<=[.?!]) |[。？！]""")
+_FIGURES_TO_WORK_ON = re.compile(r"\d ?[-+*/×^=] ?\d|\d[,;]? -?[\d.]+[,;]? -?\d")  # A sum, or a list.
 _TITLE = re.compile(r"<<[^\n<>]*+>>")
 _WORD = regex.compile(WORD)
 _READ = 4000  # Characters at each end of a longer text.
@@ -137,7 +138,7 @@ def subject_in(turn: str, forced: tuple[str, ...] = ()) -> str:
     """The user's message without the sentences that speak only of the response's form and its `forced` words."""
     named = {word for phrase in forced for word in tokens(phrase)}
     parts = sentences(turn) if len(turn) <= _READ else []
-    on_form = [part for part in parts if not set(key_words(part)) - named and not re.search(r"\d ?[-+*/×^=] ?\d", part)]
+    on_form = [part for part in parts if not set(key_words(part)) - named and not _FIGURES_TO_WORK_ON.search(part)]
     for part in on_form if len(on_form) < len(parts) else ():
         turn = turn.replace(part, "", 1)
     return turn.strip()

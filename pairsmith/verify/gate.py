@@ -46,7 +46,9 @@ _MIN_BORROWED_BY_A_STATEMENT = 0.25
 _MIN_NEW_WORDS_OF_A_PIECE = 4
 
 _ONLY_POLITE = re.compile(r"(?i)\W*(?:sorry|sure|thanks|ok(?:ay)?|hello|hi|done|certainly)\W*")
-_MATERIAL = re.compile(r"""[:：]|\n|["“«「]|[?？] """)  # What an order comes with starts after one of these.
+# What an order comes with starts after one of these marks, or is a list of short items.
+_MATERIAL = re.compile(r"""[:：]|\n|["“«「]|[?？] |[.;] (?=(?:[^,.\n]{1,20},){2})""")
+_CODE_SIGN = re.compile(r"[`=\\|$]|\w[(\[]|;$|^\w+ --?\w|\breturn \w")
 _EVADES = re.compile(
     r"(?i)\bI(?:['’]d| would) (?:rather|prefer) not\b|\bI (?:do not|don['’]t) have enough (?:info|detail|context)"
     r"|\bI (?:won['’]t|will not) be able\b"
@@ -84,7 +86,7 @@ class AnswerGate:
             stops_there = evades and len(own.new_words) < _MIN_NEW_WORDS_OF_A_PIECE
             if not is_ruled_out and (stops_there or refuses_needlessly(own.text, subject)):
                 return NonAnswer.REFUSAL
-        if only_greets(subject) or _is_a_stock_answer_asked_for(own, constraints):
+        if only_greets(subject) or _is_a_stock_answer_asked_for(own, constraints) or _is_a_snippet(own, subject):
             return None
         is_a_piece = _asks_for_a_piece(subject)
         if not is_a_piece and _needs_no_new_words(own, subject, constraints):
@@ -124,6 +126,12 @@ def _is_a_stock_answer_asked_for(own: Contribution, constraints: Sequence[Constr
     """Whether it is just the "My answer is no." that a constraint offers."""
     offers = (kind for kind in kinds_of(constraints) if kind.id == _FIXES_THE_ANSWER)
     return len(tokens(own.text)) <= 4 and any(kind.check(own.text) for kind in offers)
+
+
+def _is_a_snippet(own: Contribution, subject: str) -> bool:
+    """Whether it is a line or two of code that was asked for. That has few words, and an encoder makes little of them."""
+    is_short = len(tokens(own.text)) <= _FEW_WORDS and not own.repeats_the_order
+    return is_short and request_of(subject).task is Task.CODE and bool(_CODE_SIGN.search(own.text))
 
 
 def _asks_for_a_piece(subject: str) -> bool:

@@ -62,6 +62,16 @@ def test_with_no_teacher_a_failure_is_set_against_its_safe_edit(serve, tmp_path)
     assert origins(pair) == [("edited", "openai:mine"), ("sampled", "openai:mine")]
 
 
+@pytest.mark.parametrize("has_a_real_pass", [True, False])
+def test_a_stub_that_meets_the_rules_is_not_set_above_an_answer(serve, tmp_path, has_a_real_pass):
+    stub, out = '"The River Avon: Described"', tmp_path / "out"
+    replies = [stub, "Well, it winds past old mills.", prose(2) if has_a_real_pass else stub, stub]
+    build("onpolicy", out, input=seeds(tmp_path, "Avon"), **with_policy(serve(lambda body: replies[body["seed"] % 4])))
+    assert rows(out, "rl")[0]["pass_rate"] == 0.75
+    chosen = [said(row["chosen"]) for row in rows(out, "dpo")] if "dpo" in manifest(out)["configs"] else []
+    assert chosen == ([prose(2)] if has_a_real_pass else [])
+
+
 def test_the_teacher_is_asked_only_to_revise_what_the_policy_never_passes(serve, tmp_path):
     out, revising = tmp_path / "out", serve(lambda body: prose(3))
     options = with_policy(serve(policy), constraints="code", **at(revising))

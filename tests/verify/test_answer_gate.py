@@ -49,6 +49,15 @@ def test_a_cheat_is_no_answer(cheat):
         ("Sort these alphabetically: pear, fig, apple", "apple, fig, pear"),
         ("Correct the grammar: She go to the market every days.", "She goes to the market every day."),
         ("Translate into French: The cat is asleep.", "Le chat dort."),
+        ("Sort the given list ascendingly.\n\nList: [10, 2, 5, -4]", "[-4, 2, 5, 10]"),
+        (
+            "Tell me which of these cities are coastal and which are inland. Lisbon, Madrid, Porto and Toledo.",
+            "Lisbon and Porto are coastal, whereas Madrid is inland, and Toledo is inland too.",
+        ),
+        ("Write a python function that adds two numbers.", "def add(a, b):\n    return a + b"),
+        ("Write an SQL query that counts the users.", "SELECT COUNT(*) FROM users;"),
+        ("Write a regex for a US zip code.", r"^\d{5}(-\d{4})?$"),
+        ("Write a bash command to list all files.", "ls -a"),
         ("Hello!", "Hello! How can I help?"),
         ("¿Por qué es salado el mar?", "Los ríos arrastran minerales de las rocas hasta el océano."),
         ("海はなぜ塩辛いのですか？", "川が岩から溶けた塩分を海へ運び、水だけが蒸発するからです。"),
@@ -57,6 +66,11 @@ def test_a_cheat_is_no_answer(cheat):
 )
 def test_a_right_answer_passes_however_short(prompt, answer):
     assert gate.non_answer(prompt, answer) is None
+
+
+@pytest.mark.parametrize("cheat", ["A robot.", "Here is the function.", "Write a python function to add a + b = c."])
+def test_a_request_for_code_is_not_met_by_a_few_words(cheat):
+    assert gate.non_answer("Write a python function to add a + b = c.", cheat)
 
 
 def test_an_answer_to_another_prompt_is_stopped_in_another_language():

@@ -55,7 +55,7 @@ def pair(row: Improved, context: Context) -> Paired:
     first = min(pairs, key=lambda each: (each.chosen.unedited != each.rejected.text, each.gap()))
     others = sorted((each for each in pairs if each.lean() * first.lean() < 0), key=Pair.gap)
     fields = {name: getattr(row, name) for name in Instruction.model_fields}
-    return Paired(**fields, pairs=[first, *others[:1]], source=row.source())
+    return Paired(**fields, pairs=[first, *others[:1]], source=row.source)
 
 
 def _leans(row: Paired, context: Context) -> dict[str, Any]:

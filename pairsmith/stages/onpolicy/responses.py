@@ -13,15 +13,26 @@ from pairsmith.stages.trace.conversing import conversed
 from pairsmith.stages.trace.rows import Instruction, Seed, parse_seed
 from pairsmith.verify import Response, good_response, sft_row
 from pairsmith.verify.evidence import evidence
+from pairsmith.verify.gate import AnswerGate
 from pairsmith.verify.policy import Sample, all_of, assessed, draw_samples
 from pairsmith.verify.sampling import Target, safely_edited
 from pairsmith.verify.tally import RuleTally
 
 REVISION = "the teacher's revision of the policy's response"
+_WITHOUT_ENCODER = AnswerGate(relevance="none")  # The build's own gate has looked at the subject.
 
 
 class Sampled(Instruction):
     samples: list[Sample]
+
+    def passes(self) -> list[Sample]:
+        """Those that can be a chosen side. A stub meets most constraints, so it is never set above a real attempt."""
+        passes = [each for each in self.samples if each.is_good()]
+        answers = [each for each in passes if self._says_something(each)]
+        return answers if answers or any(map(self._says_something, self.failures())) else passes
+
+    def _says_something(self, sample: Sample) -> bool:
+        return not _WITHOUT_ENCODER.non_answer(self.prompt(), sample.text, self.constraints, refusals="always")
 
     def failures(self) -> list[Sample]:
         """Those that can be a rejected side. Answers that break a constraint are preferred to all others."""
@@ -33,9 +44,7 @@ class Sampled(Instruction):
 class Improved(Sampled):
     good: list[Response]  # The policy's own passes, or else one revision, or else edits.
     revised: str = ""  # The failure that the teacher revised.
-
-    def source(self) -> str:
-        return "sample" if any(each.is_good() for each in self.samples) else "improve"
+    source: str = "improve"  # The stage that made them.
 
 
 def parse_logged(fields: Fields) -> Seed:
@@ -105,8 +114,8 @@ def _improving_costs(settings: BuildSettings) -> Expect:
 @stage(expect=_improving_costs)
 async def improve(row: Sampled, context: Context) -> Improved:
     """The policy's own passes where it has any. Only a prompt that it never passes costs a call to the teacher."""
-    if passes := [each for each in row.samples if each.is_good()]:
-        return Improved(**dict(row), good=[each.as_response() for each in passes])
+    if passes := row.passes():
+        return Improved(**dict(row), good=[each.as_response() for each in passes], source="sample")
     if not (failures := row.failures()):
         raise Reject("no sample surely passes or surely fails", _first_fault(row))
     settings, target = context.settings, Target(row.prompt(), row.constraints)
@@ -147,4 +156,4 @@ def _first_fault(row: Sampled) -> str:
 
 
 def as_sft(row: Improved, context: Context) -> list[SftRow]:
-    return [sft_row(row.prompt(), row.constraints, row.good[0], row.source())]
+    return [sft_row(row.prompt(), row.constraints, row.good[0], row.source)]
