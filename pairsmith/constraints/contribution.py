@@ -26,8 +26,8 @@ _FORM = """
     fewer finish format formatting fulfil fulfill highlight highlighted instruction isn italic italicize item json
     keyword language length letter line long lower lowercase markdown marked marks maybe message mention part phrase
     placeholder postscript prompt punctuation quotation quote regarding repeat repeating reply represented request
-    requested required requirement respond section separate separated short single square start symbol title
-    total upper uppercase won wrap wrapped writing written
+    requested required requirement respond section separate separated short single square start symbol task
+    title total upper uppercase won wrap wrapped writing written
     """
 # What can be said to anyone who asks for anything.
 _STOCK = (

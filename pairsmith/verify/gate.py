@@ -35,11 +35,12 @@ from pairsmith.verify.topics import nearness
 Refusals = Literal["never", "if_ruled_out", "always"]
 
 # These were set with benchmarks/cheats.py and benchmarks/gate.py.
-_MIN_NEARNESS = 0.22
-_MIN_NEARNESS_IF_OBLIQUE = 0.15  # For a few words in reply to a question, a riddle or a translation.
+_MIN_NEARNESS = 0.28
+_MIN_NEARNESS_IF_OBLIQUE = 0.18  # For a few words in reply to a question, a riddle or a translation.
 _MORE_IF_MULTILINGUAL = 0.03  # That encoder finds all texts nearer.
-_PER_MENTION = 0.04  # For the second and the third sentence that name the subject.
+_PER_MENTION = 0.06  # For each of the first three sentences that name the subject.
 _FEW_WORDS = 25
+_WORDS_OF_A_SHORT_PIECE = 80
 _WORDS_OF_A_LABEL = 5
 _MIN_BORROWED = 0.5
 _MIN_BORROWED_BY_A_STATEMENT = 0.25
@@ -108,11 +109,12 @@ class AnswerGate:
         if score is None:
             return False
         score -= _MORE_IF_MULTILINGUAL * (encoder != self.relevance)
-        if 5 * own.mentions >= len(own.sentences):  # A long text on anything has a few by chance.
-            score += _PER_MENTION * min(max(own.mentions - 1, 0), 2)
+        if 3 * own.mentions >= len(own.sentences):  # A long text on anything has a few by chance.
+            score += _PER_MENTION * min(own.mentions, 3)
+        size = size_in_words(own.text)
         is_oblique = (
-            (not is_a_piece and size_in_words(own.text) <= _FEW_WORDS)
-            or request_shows("short_piece", subject)
+            (not is_a_piece and size <= _FEW_WORDS)
+            or (request_shows("short_piece", subject) and size <= _WORDS_OF_A_SHORT_PIECE)
             or request_shows("translation", order_in(subject))
         )
         return score < (_MIN_NEARNESS_IF_OBLIQUE if is_oblique else _MIN_NEARNESS)
@@ -151,7 +153,8 @@ def _needs_no_new_words(own: Contribution, subject: str, constraints: Sequence[C
         return False
     if has_the_form_of_its_answer(text, subject) and (len(tokens(text)) <= _WORDS_OF_A_LABEL or own.borrowed > 0.5):
         return True
-    if own.new_words and own.has_a_phrase_of_the_order and request_of(subject).task in (Task.FACT, Task.READING):
+    is_a_statement = own.has_a_phrase_of_the_order and "?" not in text
+    if own.new_words and is_a_statement and request_of(subject).task in (Task.FACT, Task.READING):
         return own.borrowed >= _MIN_BORROWED_BY_A_STATEMENT
     return (_uses_the_material(text, subject) or is_worked_out) and own.borrowed >= _MIN_BORROWED
 
