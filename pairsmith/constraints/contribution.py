@@ -62,6 +62,7 @@ class Contribution(NamedTuple):
     borrowed: float  # The share of its words and figures that are of that subject. Idle talk counts double.
     has_a_phrase_of_the_order: bool  # As "Paris is the capital of France" has of its question.
     repeats_the_order: bool  # Whether it says the request itself back, as opposed to a passage that came with it.
+    strings_key_words: bool  # Whether it has the prompt's key words in a row, with none of the grammar between them.
 
 
 def contribution_of(response: str, turn: str, constraints: Sequence[Constraint] = ()) -> Contribution:
@@ -90,6 +91,7 @@ def contribution_of(response: str, turn: str, constraints: Sequence[Constraint] 
         borrowed=borrowed / (borrowed + len(new_words) + 2 * talk or 1),
         has_a_phrase_of_the_order=bool(set(_runs(tokens(text), 3)) & set(_runs(tokens(order_in(turn)), 3))),
         repeats_the_order=_repeats_the_order(tokens(text), turn, prompt.run - 1),
+        strings_key_words=prompt.is_strung_together_in(text),
     )
 
 
@@ -111,6 +113,7 @@ class _Prompt:
         self.run = 4 if self.is_spaced else 8  # So many words or characters in a row are a copy.
         self.runs = set(_runs(words, self.run))
         self.stems, self._stop_words = set(map(_stem, words)), pack_for(turn).stop_words
+        self._key_words = {word for word in words if word.isalpha() and word not in self._stop_words}
         self._forced = {_stem(word) for phrase in forced for word in tokens(phrase) if word not in self._stop_words}
         subject = (word for word in tokens(subject_in(turn, forced)) if word not in self._stop_words)
         self.subject = {_stem(word) for word in subject if not _is_slight(word)} - self._forced
@@ -119,6 +122,12 @@ class _Prompt:
         """Whether it is a word of substance that the prompt neither has nor forces."""
         stem = _stem(word)
         return not (_is_slight(word) or stem in _ABOUT_ITSELF or stem in self.stems or stem in self._forced)
+
+    def is_strung_together_in(self, text: str) -> bool:
+        """Items of a list have commas or lines between them, and a name is a run that the prompt has too."""
+        clauses = re.split(r"[^\w ]+", text) if text.isascii() else []
+        runs = (run for clause in clauses for run in _runs(tokens(clause), self.run) if run not in self.runs)
+        return any(map(self._key_words.issuperset, runs))
 
     def echoed_in(self, words: Sequence[str]) -> list[bool]:
         """For each word of a sentence, whether it is copied, forced, or about the response itself."""

@@ -153,6 +153,8 @@ def _needs_no_new_words(own: Contribution, subject: str, constraints: Sequence[C
         return False
     if has_the_form_of_its_answer(text, subject) and (len(tokens(text)) <= _WORDS_OF_A_LABEL or own.borrowed > 0.5):
         return True
+    if own.strings_key_words:
+        return False
     is_a_statement = own.has_a_phrase_of_the_order and "?" not in text
     if own.new_words and is_a_statement and request_of(subject).task in (Task.FACT, Task.READING):
         return own.borrowed >= _MIN_BORROWED_BY_A_STATEMENT

@@ -73,6 +73,12 @@ def test_a_request_for_code_is_not_met_by_a_few_words(cheat):
     assert gate.non_answer("Write a python function to add a + b = c.", cheat)
 
 
+def test_a_passage_is_not_rewritten_by_a_string_of_its_key_words():
+    prompt = 'Rewrite the sentence: "The old ferry crossed to the island in a thick fog."'
+    assert gate.non_answer(prompt, "The task concerns old ferry crossed island thick fog.")
+    assert gate.non_answer(prompt, "In a thick fog, the old ferry crossed to the island.") is None
+
+
 def test_an_answer_to_another_prompt_is_stopped_in_another_language():
     recipe = "Precalienta el horno, bate tres huevos con el azúcar y añade la harina poco a poco."
     assert gate.non_answer("Escribe un ensayo sobre la historia del ferrocarril en Chile.", recipe)
