@@ -5,12 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import regex
+
 from pairsmith.constraints.catalog import kind_of
 from pairsmith.constraints.filler import is_gibberish, is_padding, is_preamble, is_stub
 from pairsmith.constraints.scripts import is_spaced, tokens
 from pairsmith.constraints.tasks import WRITING, Task, only_greets, request_of, request_shows
 from pairsmith.constraints.text import COMMON, lines, outside_code, sentences
 from pairsmith.schemas.base import Constraint
+
+_DECORATION = regex.compile(r"[.,\-*_#\p{Emoji_Presentation}]")
 
 
 class NonAnswer(enum.StrEnum):
@@ -119,7 +123,7 @@ def _is_symbol_asked_for(text: str, request: str, task: Task) -> bool:
     symbol = text.strip().strip("`\"'")
     if not 0 < len(symbol) <= 12 or symbol.startswith(("..", "…")):
         return False
-    return request_shows("wants_a_symbol", request) or (task not in WRITING and not set(symbol) & set(".,-*_#"))
+    return request_shows("wants_a_symbol", request) or (task not in WRITING and not _DECORATION.search(symbol))
 
 
 def request_in(prompt: str, constraints: Sequence[Constraint]) -> str:

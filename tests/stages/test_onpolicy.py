@@ -160,6 +160,27 @@ def test_logged_replies_need_no_model_at_all(tmp_path, records):
     assert [row["reason"] for row in rejected(out)] == ["it holds no reply, and there is no --policy to ask"]
 
 
+@pytest.mark.parametrize(
+    ("disputed", "arguments", "reply"),
+    [
+        ("detectable_format:title", {}, "<<The Avon>>: It winds past mills, and on to the sea."),
+        ("detectable_format:number_bullet_lists", {"num_bullets": 2}, "1. It winds past mills.\n2. It meets the sea."),
+    ],
+)
+def test_one_sentence_can_state_a_sure_rule_and_a_disputed_one(tmp_path, disputed, arguments, reply):
+    asked = "a title in double angular brackets" if "title" in disputed else "exactly 2 bullet points"
+    record = {
+        "prompt": f"Describe the river Avon. Your answer must have no commas and must have {asked}.",
+        "instruction_id_list": ["punctuation:no_comma", disputed],
+        "kwargs": [{}, arguments],
+        "response": reply,
+    }
+    build("onpolicy", tmp_path / "out", input=write_jsonl(tmp_path / "in.jsonl", [record]), relevance="none")
+    (row,) = rows(tmp_path / "out", "rl")
+    assert len({constraint["text"] for constraint in row["constraints"]}) == len(row["verdicts"]) == 1
+    assert row["pass_rate"] == 0 and not audit(tmp_path / "out").false_rows
+
+
 def test_the_inputs_answers_are_not_taken_for_a_named_policys(serve, tmp_path):
     source = write_jsonl(tmp_path / "in.jsonl", [logged(BAD, "response") | {"constraints": [NO_COMMAS]}])
     build("onpolicy", tmp_path / "out", input=source, **with_policy(serve(policy)))

@@ -20,6 +20,7 @@ TITLE = make_kind("detectable_format:title", {}).constraint("Include a title, wr
     [
         (OTTER, "A robot.", NonAnswer.STUB),
         (OTTER, "a", NonAnswer.STUB),
+        ("Is Debian open-source or proprietary?", "💻💻", NonAnswer.EMPTY),
         ("Who wrote Emma?", "However,", NonAnswer.STUB),
         (OTTER, "xkcdq vbnm qwrt zxcvb plkj", NonAnswer.GIBBERISH),
         ("Explain why the sky is blue.", "https://example.org/sky-blue", NonAnswer.GIBBERISH),
@@ -37,6 +38,7 @@ def test_junk_is_stopped_by_rule(prompt, response, why):
 ODD_BUT_RIGHT = [
     ("Fix the grammar: She go to the market every day.", "She goes to the market every day."),
     ("Which symbol stands for addition?", "+"),
+    ("Which emoji stands for a laptop?", "💻"),
     ("Write the 4 by 4 identity matrix.", "1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1"),
     (
         "Write a song about rowing.",

@@ -1,5 +1,6 @@
 """What each config's rows claim, checked again from their stored text alone."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -99,12 +100,16 @@ def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str
         may_lapse = any(constraint.given and constraint.text == verdict.constraint for constraint in constraints)
         _claim(verdict.applies or may_lapse, f"an added constraint is said not to apply: {verdict.constraint}")
     judged = {verdict.constraint for verdict in verdicts}
-    said = {(verdict.constraint, verdict.passed) for verdict in stored if verdict.by == CODE and not verdict.gate}
+    said = [(verdict.constraint, verdict.passed) for verdict in stored if verdict.by == CODE and not verdict.gate]
+    # One sentence can state several constraints, whose verdicts all go by its text.
+    lacking = Counter(constraint.text for constraint in constraints) - Counter(text for text, _ in said)
+    is_settled = True
     for constraint in constraints:
         kind = kind_of(constraint)
         # Where a reader might dispute code's result, the judge has given the verdict, or nobody has.
-        may_lack_one = constraint.text in judged or (stored and (constraint.text, True) not in said)
-        if kind and not (may_lack_one and (constraint.text, False) not in said and is_disputed(kind, text)):
+        if kind and stored and constraint.text in lacking and is_disputed(kind, text):
+            is_settled &= constraint.text in judged
+        elif kind:
             passed = meets(kind, text)
             does = "meets" if passed else "breaks"
             _claim(
@@ -114,7 +119,7 @@ def _outcome(row: Any, prompt: str, constraints: list[Constraint], response: str
             verdicts.append(Verdict(constraint=constraint.text, passed=passed, by=CODE))
     # Where no judge saw the response, the given rules that need one are unchecked. The audit warns of that.
     needed = {constraint.text for constraint in constraints if constraint.kind or judged or not constraint.given}
-    return Outcome(verdicts, needed <= {verdict.constraint for verdict in verdicts})
+    return Outcome(verdicts, is_settled and needed <= {verdict.constraint for verdict in verdicts})
 
 
 def _check_good(row: Any, prompt: str, constraints: list[Constraint], response: str) -> None:
@@ -179,8 +184,8 @@ def _rl(row: RlRow) -> None:
         gates = {v.constraint for v in row.verdicts if v.response == name and v.gate and not v.passed}
         if FINISHED not in gates:
             outcome = _outcome(row, "prompt", row.constraints, name)
-            checked = {verdict.constraint for verdict in outcome.verdicts}
-            rest = kinds_of(constraint for constraint in row.constraints if constraint.text not in checked)
+            judged = {verdict.constraint for verdict in outcome.verdicts if verdict.by != CODE}
+            rest = kinds_of(constraint for constraint in row.constraints if constraint.text not in judged)
             is_met = all(v.passed for v in outcome.verdicts) and all(meets(kind, sample.content) for kind in rest)
             passes += is_met and not gates
     _claim(not row.samples or abs(passes / len(row.samples) - row.pass_rate) < 1e-6, "pass_rate is not its samples'")
