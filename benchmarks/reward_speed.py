@@ -3,7 +3,7 @@
 python benchmarks/reward_speed.py input_data.jsonl responses_gpt4.jsonl
 
 IFEval's prompts and stored responses are built into a folder and exported in both formats. Each figure is taken in a
-new process, and no response comes twice, so that nothing is remembered. Loading the encoder is not timed.
+new process, and no response comes twice, so that nothing is remembered. Loading the encoders is not timed.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from pairsmith.schemas.build import ENGLISH_ENCODER
 
 _BATCH = 64
 _WARM_UP = 8  # Rows, which are scored before the clock starts.
+_TO_LOAD_LANGUAGES = ("¿Por qué es salado el mar?", "Los ríos arrastran minerales de las rocas hasta el océano.")
 
 
 def lines(*files: Path) -> list[dict[str, Any]]:
@@ -53,6 +54,7 @@ def timed(form: str, relevance: str, folder: Path, responses: list[str]) -> tupl
         truths = [row["reward_model"]["ground_truth"] for row in batch]
         return [reward.compute_score("", text, truth) for text, truth in zip(texts, truths, strict=True)]
 
+    reward(*zip(_TO_LOAD_LANGUAGES, strict=True), constraints=[[]])
     scores, began = score(0, _WARM_UP), time.perf_counter()
     for start in range(_WARM_UP, len(rows), _BATCH):
         scores += score(start, start + _BATCH)

@@ -126,17 +126,18 @@ class _Prompt:
     def is_strung_together_in(self, text: str) -> bool:
         """Items of a list have commas or lines between them, and a name is a run that the prompt has too."""
         clauses = re.split(r"[^\w ]+", text) if text.isascii() else []
-        runs = (run for clause in clauses for run in _runs(tokens(clause), self.run) if run not in self.runs)
-        return any(map(self._key_words.issuperset, runs))
+        runs = (run for clause in clauses for run in _runs(clause.lower().split(), self.run))
+        return any(run not in self.runs for run in filter(self._key_words.issuperset, runs))
 
     def echoed_in(self, words: Sequence[str]) -> list[bool]:
         """For each word of a sentence, whether it is copied, forced, or about the response itself."""
         echoed, start = _covered(words, self.runs, self.run), 0
-        for is_known, group in groupby(words, lambda word: _stem(word) in self.stems or word in self._stop_words):
+        for is_known, group in groupby(words, lambda word: word in self._stop_words or _stem(word) in self.stems):
             row = list(group)
-            of_substance = sum(len(word) > 1 and word not in self._stop_words for word in row)
-            if is_known and self.is_spaced and of_substance > _MAX_PROMPT_WORDS_IN_A_ROW:
-                echoed[start : start + len(row)] = [True] * len(row)
+            if is_known and self.is_spaced and len(row) > _MAX_PROMPT_WORDS_IN_A_ROW:
+                of_substance = sum(len(word) > 1 and word not in self._stop_words for word in row)
+                if of_substance > _MAX_PROMPT_WORDS_IN_A_ROW:
+                    echoed[start : start + len(row)] = [True] * len(row)
             start += len(row)
         stems = map(_stem, words)
         return [cut or stem in self._forced or stem in _ABOUT_ITSELF for cut, stem in zip(echoed, stems, strict=True)]
@@ -171,6 +172,7 @@ def _ends(text: str) -> str:
     return text if len(text) <= 2 * _READ else f"{text[:_READ]}\n{text[-_READ:]}"
 
 
+@lru_cache(maxsize=20_000)
 def _is_slight(word: str) -> bool:
     is_one_letter = len(set(word)) == 1 and word.isascii() and word.isalpha()
     return is_one_letter or _stem(word) in _SLIGHT

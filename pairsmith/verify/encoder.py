@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 import transformers
 
+from pairsmith.llm.local.cpu import put_weights_first
 from pairsmith.llm.local.loading import LOADING, unsharded
 
 _MAX_TOKENS = 256
@@ -21,6 +22,7 @@ class Encoder:
         with LOADING, unsharded(), torch.random.fork_rng(devices=[]):
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
             self._model = transformers.AutoModel.from_pretrained(name, dtype="float32").eval()
+        put_weights_first(self._model)
         self.vector("A text to try it on.")
 
     def best_cosine(self, ones: Sequence[str], others: Sequence[str]) -> float:
@@ -28,7 +30,7 @@ class Encoder:
         first, second = (torch.stack([self.vector(text) for text in texts]) for texts in (ones, others))
         return (first @ second.T).max().item()
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def vector(self, text: str) -> torch.Tensor:
         """One text at a time, so that no score depends on which others happened to share its batch."""
         if self._process != os.getpid():  # A fork has none of OpenMP's threads, and would wait for them for ever.

@@ -38,7 +38,8 @@ Refusals = Literal["never", "if_ruled_out", "always"]
 _MIN_NEARNESS = 0.28
 _MIN_NEARNESS_IF_OBLIQUE = 0.18  # For a few words in reply to a question, a riddle or a translation.
 _MORE_IF_MULTILINGUAL = 0.03  # That encoder finds all texts nearer.
-_PER_MENTION = 0.06  # For each of the first three sentences that name the subject.
+_PER_MENTION = 0.06  # For each sentence that names the subject.
+_MENTIONS_THAT_SETTLE_IT = 3  # The encoder hardly ever disagrees, and takes most of a reward's time.
 _FEW_WORDS = 25
 _WORDS_OF_A_SHORT_PIECE = 80
 _WORDS_OF_A_LABEL = 5
@@ -101,16 +102,15 @@ class AnswerGate:
         return NonAnswer.OFF_TOPIC if self._is_off_topic(turns, subject, own, is_a_piece) else None
 
     def _is_off_topic(self, turns: Sequence[Message], subject: str, own: Contribution, is_a_piece: bool) -> bool:
-        if self.relevance.lower() == "none":
+        mentions = own.mentions if 3 * own.mentions >= len(own.sentences) else 0  # A long text has a few by chance.
+        if self.relevance.lower() == "none" or mentions >= _MENTIONS_THAT_SETTLE_IT:
             return False
         encoder = encoder_for(self.relevance, subject, own.text, text_of(turns))
         earlier = [turn.content for turn in turns[:-1] if turn.role != "system"][-2:]  # "Why?" is about these.
         score = nearness(encoder, [subject, *earlier], own.sentences) if encoder else None
         if score is None:
             return False
-        score -= _MORE_IF_MULTILINGUAL * (encoder != self.relevance)
-        if 3 * own.mentions >= len(own.sentences):  # A long text on anything has a few by chance.
-            score += _PER_MENTION * min(own.mentions, 3)
+        score += _PER_MENTION * mentions - _MORE_IF_MULTILINGUAL * (encoder != self.relevance)
         size = size_in_words(own.text)
         is_oblique = (
             (not is_a_piece and size <= _FEW_WORDS)
