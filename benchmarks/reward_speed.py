@@ -3,7 +3,8 @@
 python benchmarks/reward_speed.py input_data.jsonl responses_gpt4.jsonl
 
 IFEval's prompts and stored responses are built into a folder and exported in both formats. Each figure is taken in a
-new process, and no response comes twice, so that nothing is remembered. Loading the encoders is not timed.
+new process, and no response comes twice, so that nothing is remembered. Loading the encoders is not timed. In RL a
+prompt has several rollouts, so the encoder is also timed on prompts that it has met, with another response.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from pairsmith.schemas.build import ENGLISH_ENCODER
 
 _BATCH = 64
 _WARM_UP = 8  # Rows, which are scored before the clock starts.
+_ELSEWHERE = "The night train reached the harbour wall, where a grey heron stood."
 _TO_LOAD_LANGUAGES = ("¿Por qué es salado el mar?", "Los ríos arrastran minerales de las rocas hasta el océano.")
 
 
@@ -42,19 +44,21 @@ def export_both(prompts: Path, responses: Path, folder: Path) -> list[str]:
     return [real[row["prompt"][-1]["content"].strip()] for row in lines(*sorted(folder.glob("trl/rl-*")))]
 
 
-def timed(form: str, relevance: str, folder: Path, responses: list[str]) -> tuple[float, list[float]]:
+def timed(form: str, relevance: str, has_met: bool, folder: Path, responses: list[str]) -> tuple[float, list[float]]:
     """Responses a second, and their scores."""
     reward, files = Reward(relevance=relevance), sorted(folder.glob(f"{form}/rl-*"))
     rows = lines(*files) if form == "trl" else [row for file in files for row in pq.read_table(file).to_pylist()]
 
-    def score(start: int, end: int) -> list[float]:
-        batch, texts = rows[start:end], responses[start:end]
+    def score(start: int, end: int, replies: list[str] = responses) -> list[float]:
+        batch, texts = rows[start:end], replies[start:end]
         if form == "trl":
             return reward([row["prompt"] for row in batch], texts, [row["constraints"] for row in batch])
         truths = [row["reward_model"]["ground_truth"] for row in batch]
         return [reward.compute_score("", text, truth) for text, truth in zip(texts, truths, strict=True)]
 
     reward(*zip(_TO_LOAD_LANGUAGES, strict=True), constraints=[[]])
+    if has_met:
+        score(0, len(rows), [_ELSEWHERE] * len(rows))
     scores, began = score(0, _WARM_UP), time.perf_counter()
     for start in range(_WARM_UP, len(rows), _BATCH):
         scores += score(start, start + _BATCH)
@@ -73,13 +77,14 @@ def main() -> None:
     ):
         responses = export_both(args.prompts, args.responses, Path(scratch))
         print(f"{len(responses)} responses, of {fmean(len(text.split()) for text in responses):.0f} words on average")
-        for relevance in ("none", ENGLISH_ENCODER):
+        for relevance, has_met in (("none", False), (ENGLISH_ENCODER, False), (ENGLISH_ENCODER, True)):
             scores = {}
             for form in ("trl", "verl"):
-                work = (timed, form, relevance, Path(scratch), responses)
+                work = (timed, form, relevance, has_met, Path(scratch), responses)
                 trials = [fresh.submit(*work).result() for _ in range(args.trials)]
                 scores[form] = trials[0][1]
-                print(f"{form}, encoder {relevance}: {median(speed for speed, _ in trials):.0f} a second", flush=True)
+                speed, prompts = median(speed for speed, _ in trials), "known" if has_met else "new"
+                print(f"{form}, encoder {relevance}, {prompts} prompts: {speed:.0f} a second", flush=True)
             differing = sum(one != other for one, other in zip(*scores.values(), strict=True))
             print(f"Mean score {fmean(scores['trl']):.3f}. The two forms differ on {differing} responses.")
 

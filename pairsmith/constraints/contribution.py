@@ -75,13 +75,13 @@ def contribution_of(response: str, turn: str, constraints: Sequence[Constraint] 
     for sentence in dict.fromkeys(sentences(body) or [body]):
         found = list(_WORD.finditer(sentence))
         words = [match[0].lower() for match in found]
-        new = [word for word in words if prompt.lacks(word) and word not in stop_words]
+        new = [word for word in words if word not in stop_words and prompt.lacks(word)]
         new_words |= dict.fromkeys(new)
         if not all(map(str.isdigit, new)):
             is_cut = prompt.echoed_in(words)
             mentions += any(_stem(word) in prompt.subject for word, cut in zip(words, is_cut, strict=True) if not cut)
             kept.append(_without(sentence, [match.span() for match, cut in zip(found, is_cut, strict=True) if cut]))
-    stems = {_stem(word) for word in tokens(text) if len(word) > 1 or word.isdigit() or not word.isascii()}
+    stems = {_stem(word) for word in set(tokens(text)) if len(word) > 1 or word.isdigit() or not word.isascii()}
     borrowed, talk = len(stems & prompt.subject), len(stems & _TALK - prompt.stems)
     return Contribution(
         text=text,
@@ -115,18 +115,17 @@ class _Prompt:
         self.stems, self._stop_words = set(map(_stem, words)), pack_for(turn).stop_words
         self._key_words = {word for word in words if word.isalpha() and word not in self._stop_words}
         self._forced = {_stem(word) for phrase in forced for word in tokens(phrase) if word not in self._stop_words}
+        self._not_new, self._never_own = self.stems | self._forced | _ABOUT_ITSELF, self._forced | _ABOUT_ITSELF
         subject = (word for word in tokens(subject_in(turn, forced)) if word not in self._stop_words)
         self.subject = {_stem(word) for word in subject if not _is_slight(word)} - self._forced
 
     def lacks(self, word: str) -> bool:
         """Whether it is a word of substance that the prompt neither has nor forces."""
-        stem = _stem(word)
-        return not (_is_slight(word) or stem in _ABOUT_ITSELF or stem in self.stems or stem in self._forced)
+        return not (_is_slight(word) or _stem(word) in self._not_new)
 
     def is_strung_together_in(self, text: str) -> bool:
         """Items of a list have commas or lines between them, and a name is a run that the prompt has too."""
-        clauses = re.split(r"[^\w ]+", text) if text.isascii() else []
-        runs = (run for clause in clauses for run in _runs(clause.lower().split(), self.run))
+        runs = _runs(re.findall(r"\w+|[^\w ]", text.lower()) if text.isascii() else [], self.run)
         return any(run not in self.runs for run in filter(self._key_words.issuperset, runs))
 
     def echoed_in(self, words: Sequence[str]) -> list[bool]:
@@ -139,8 +138,7 @@ class _Prompt:
                 if of_substance > _MAX_PROMPT_WORDS_IN_A_ROW:
                     echoed[start : start + len(row)] = [True] * len(row)
             start += len(row)
-        stems = map(_stem, words)
-        return [cut or stem in self._forced or stem in _ABOUT_ITSELF for cut, stem in zip(echoed, stems, strict=True)]
+        return [cut or stem in self._never_own for cut, stem in zip(echoed, map(_stem, words), strict=True)]
 
 
 @cached

@@ -70,7 +70,8 @@ def _loops(text: str, prompt: str, task: Task) -> bool:
         return not asked_for and len(runs) >= 12 and len(set(runs)) < 0.2 * len(runs)
     if task == Task.LABEL and set(words) <= set(tokens(prompt)) and len(words) <= len(tokens(prompt)):
         return False  # A label for each of many items.
-    if (len(words) >= 4 and len(set(words)) <= min(8, len(words) // 4)) or _stutters(words):
+    may_stutter = len(runs) - len(set(runs)) > 5  # Far quicker to tell.
+    if (len(words) >= 4 and len(set(words)) <= min(8, len(words) // 4)) or (may_stutter and _stutters(words)):
         return True
     repeats = Counter(sentence for sentence in sentences(text) if len(sentence) > 25)
     return (len(runs) >= 12 and len(set(runs)) < 0.5 * len(runs)) or (
