@@ -29,7 +29,9 @@ def answered(fields: dict[str, Any]) -> tuple[str, str]:
     return read_request(fields).messages()[-1].content, answer
 
 
-async def measure(gate: Verifier | AnswerGate, rows: list[tuple[str, str]], junk: list[dict[str, str]], show: bool) -> str:
+async def measure(
+    gate: Verifier | AnswerGate, rows: list[tuple[str, str]], junk: list[dict[str, str]], show: bool
+) -> str:
     rng, right = random.Random(0), Counter[str]()
     for place, (prompt, answer) in enumerate(rows):
         other = rows[(place + rng.randrange(1, len(rows))) % len(rows)][1]

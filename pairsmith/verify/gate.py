@@ -131,7 +131,7 @@ def _is_a_stock_answer_asked_for(own: Contribution, constraints: Sequence[Constr
 
 
 def _is_a_snippet(own: Contribution, subject: str) -> bool:
-    """Whether it is a line or two of code that was asked for. That has few words, and an encoder makes little of them."""
+    """Whether it is a line or two of code that was asked for. It has few words, and an encoder makes little of it."""
     is_short = len(tokens(own.text)) <= _FEW_WORDS and not own.repeats_the_order
     return is_short and request_of(subject).task is Task.CODE and bool(_CODE_SIGN.search(own.text))
 
