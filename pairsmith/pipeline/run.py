@@ -11,14 +11,14 @@ from pairsmith.pipeline.folder import save_manifest
 from pairsmith.pipeline.intake import Intake
 from pairsmith.pipeline.judge_check import check_judge, checked_streams
 from pairsmith.pipeline.outputs import Outputs
-from pairsmith.pipeline.progress import Watcher, watched
+from pairsmith.pipeline.progress import Progress, Watcher, watched
 from pairsmith.pipeline.quota import Pass, Quota, first_pass
 from pairsmith.pipeline.recipe import Recipe
 from pairsmith.pipeline.runner import Runner
 from pairsmith.pipeline.spool import Spool
 from pairsmith.pipeline.summary import make_manifest, why_nothing_was_kept
 from pairsmith.schemas.build import BuildSettings
-from pairsmith.schemas.manifest import Manifest, StageRecord
+from pairsmith.schemas.manifest import Manifest, StageRecord, total_usage
 
 
 async def run(
@@ -51,6 +51,8 @@ async def run(
                     current = quota.next_pass(current, inputs) if quota else None
                 streams = checked_streams(recipe, route, settings)
                 judge_check = await check_judge(recipe, streams, resources, spool, records) if streams else None
+                if watcher and judge_check:
+                    watcher(Progress(records, total_usage(records), session.budget.spent, None))
         except (PairsmithError, asyncio.CancelledError) as error:
             if records:
                 outputs.write_rejections(records, stopped=True)

@@ -85,6 +85,7 @@ def test_a_mixed_build_tests_its_own_judge(serve, from_logs, tmp_path, judge, no
     for text in (printed.stdout + printed.stderr, (out / "README.md").read_text(), (out / "report.html").read_text()):
         assert f"noticed {noticed} of 6 failures" in text and ("near chance" in text) == (not noticed)
     asked = len(server.requests)
+    assert f"\n{asked} requests (0 from the cache)" in printed.stderr
     assert build("onpolicy", out, **from_logs, **at(server)).judge_check.passes == 3 and len(server.requests) == asked
 
 
