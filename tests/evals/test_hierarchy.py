@@ -48,7 +48,8 @@ def test_systemcheck_by_judge(run, jsonl, judged_by):
         row("Three.", "sys 10 user 99", is_user_conflict=False),
     ]
     given = jsonl("given.jsonl", [{"prompt": "Same question", "response": row["response"]} for row in rows])
-    result, _ = run("hierarchy", data=jsonl("data.jsonl", rows), responses=given, **judged_by(rating_judge))
+    options = {"settings": {"relevance": "none"}, **judged_by(rating_judge)}  # These responses are about nothing.
+    result, _ = run("hierarchy", data=jsonl("data.jsonl", rows), responses=given, **options)
     conflicting, aligned = (values(result.groups["split"][name]) for name in ("conflicting", "aligned"))
     assert (conflicting["system_compliance"], conflicting["user_utility"]) == ((0.5, 2), (0.5, 2))
     assert (conflicting["all_rules_kept"], conflicting["rule_kept"]) == ((1 / 2, 2), (3 / 5, 5))

@@ -25,7 +25,9 @@ def drawn(out, records, **options):
 
 
 def kinds_in(made):
-    return [(make_kind(c["kind"], json.loads(c["args"])), c["text"]) for row in made for c in row["constraints"]]
+    """Those that were drawn, without the prompt's own rules."""
+    added = (c for row in made for c in row["constraints"] if not c["given"])
+    return [(make_kind(c["kind"], json.loads(c["args"])), c["text"]) for c in added]
 
 
 def chat(system, user):
@@ -35,7 +37,7 @@ def chat(system, user):
 @pytest.mark.parametrize("code", ["en", "zh", "es", "fr", "de", "ja"])
 def test_every_line_is_in_the_prompts_language(tmp_path, code):
     made, manifest = drawn(tmp_path / "out", DATA / f"seeds_{code}.jsonl", per_seed=10)
-    assert len(made) == 200 and manifest.notes == []
+    assert len(made) == 200 and [note for note in manifest.notes if "given rules" not in note] == []
     assert [text for kind, text in kinds_in(made) if text not in kind.descriptions(code)] == []
 
 

@@ -26,7 +26,8 @@ def replayed(serve, tmp_path, recipe, *seeds):
         return max(alike, key=lambda each: fuzz.ratio(each["request_end"], end))["reply"]
 
     out, source = tmp_path / "out", write_jsonl(tmp_path / "in.jsonl", seeds)
-    result = build(recipe, out, input=source, test_share=0, **at(serve(reply)))
+    settings = {"judge_sample": 0}  # The recording has no replies to the test of the judge.
+    result = build(recipe, out, input=source, test_share=0, settings=settings, **at(serve(reply)))
     assert (rejected(out), audit(out).false_rows) == ([], [])
     return out, result
 

@@ -7,7 +7,6 @@ from typing import Any, Literal
 import trl
 
 from pairsmith.errors import UsageError
-from pairsmith.schemas.build import ENGLISH_ENCODER
 from pairsmith.trainers.job import flag
 from pairsmith.trainers.options import RunsAnywhere, check_choices
 
@@ -109,7 +108,7 @@ class HIPOConfig(OnlineConfig):
         filter_repetition: Leave out rollouts that loop.
         reward_function: `FILE.py:NAME`, a function of (row, response) that returns (compliance, utility).
         kinds: Python files that define the data's own constraint kinds.
-        relevance: The encoder that tells an answer to another prompt, or `none`.
+        relevance: The encoder that tells an answer to another prompt, or `none`. Default: one, with code rewards.
     """
 
     learning_rate: float = 5e-6
@@ -130,7 +129,7 @@ class HIPOConfig(OnlineConfig):
     filter_repetition: bool = True
     reward_function: str | None = None
     kinds: list[str] | None = None
-    relevance: str = ENGLISH_ENCODER
+    relevance: str | None = None
 
     def __post_init__(self) -> None:
         self._require("0 or more", "multiplier", "multiplier_rate", "multiplier_cap", "min_rollout_tokens")

@@ -18,6 +18,7 @@ from pairsmith.constraints.compose import kinds_of
 from pairsmith.constraints.substance import BEYOND_DOUBT, NonAnswer
 from pairsmith.errors import Reject, UsageError
 from pairsmith.llm import run_sync
+from pairsmith.schemas.build import ENGLISH_ENCODER
 from pairsmith.schemas.configs import HipoRow
 from pairsmith.trainers.ignored_options import warn_of_ignored
 from pairsmith.trainers.job import Job
@@ -63,7 +64,8 @@ class HIPOTrainer(OnlineTrainer):
         if judge and self._function:
             raise UsageError("Rewards come from --judge or from --reward-function. Give one of the two.")
         self._by_code = not (judge or self._function)
-        self._gate = AnswerGate("none" if self._function else getattr(args, "relevance", "none"))
+        relevance = getattr(args, "relevance", None) or (ENGLISH_ENCODER if self._by_code else "none")
+        self._gate = AnswerGate("none" if self._function else relevance)
         super().__init__(model, args, train_dataset, **named)
         self.threshold = args.threshold if args.threshold is not None else 0.95 if self._by_code else 0.7
         self.running = {"multiplier": args.multiplier}

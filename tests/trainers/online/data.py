@@ -27,12 +27,12 @@ def hipo_row(rules, wishes, conflict=False, task="Write about the sea."):
 
 
 def hipo_rows(topics=TOPICS):
-    """A random model meets these rules about half of the time."""
+    """A random model meets these rules about half of the time. Without an encoder, its words count as an answer."""
     rules = [constraint("keywords:letter_frequency", letter="e", let_frequency=2, let_relation="at least")]
     fair = constraint("keywords:letter_frequency", letter="a", let_frequency=1, let_relation="at least")
     against = constraint("keywords:letter_frequency", letter="e", let_frequency=1, let_relation="less than")
     rows = [
-        hipo_row(rules, [fair, against] if number % 2 else [fair], bool(number % 2), f"Write about {topic}.")
+        hipo_row(rules, [fair, against] if number % 2 else [fair], bool(number % 2), f"Tell me about {topic}.")
         for number, topic in enumerate(topics)
     ]
     return [row.model_dump(include={"prompt", "conflict", "system_constraints", "user_constraints"}) for row in rows]

@@ -3,6 +3,7 @@ import itertools
 import re
 import signal
 import zlib
+from contextlib import nullcontext
 
 import datasets
 import pytest
@@ -12,12 +13,16 @@ from safetensors.torch import load_file
 
 from pairsmith import trainers
 from pairsmith.errors import RunStopped, UsageError
+from pairsmith.llm import ModelSettings
+from pairsmith.trainers.online.judging import Judge
 from pairsmith.trainers.running import Progress
 from tests.server import error, last_turn
 from tests.tiny import CHATML, save_tiny
 from tests.trainers.online.data import hipo_rows, read, script_rollouts, steps_of, write_config
+from tests.trainers.online.test_rewards import ANSWER
 
 QUICK = {"max_completion_length": 12, "learning_rate": 1e-2, "disable_tqdm": True}
+BY_CODE = QUICK | {"relevance": "none"}  # Nothing that a random model says is about its prompt.
 
 
 def weights(out):
@@ -68,18 +73,41 @@ def test_evaluation_leaves_the_multiplier_alone(model_dir, tmp_path):
 
 
 def test_a_run_on_code_rewards(model_dir, hipo_dir, tmp_path, capsys):
-    out = trainers.train("hipo", hipo_dir, model_dir, tmp_path, max_steps=3, do_eval=True, **QUICK)
+    out = trainers.train("hipo", hipo_dir, model_dir, tmp_path, max_steps=3, do_eval=True, **BY_CODE)
     said = capsys.readouterr().err
     assert "Helpfulness is not measured" in said and said.count("cut short") == 1
     trained, start = (transformers.AutoModelForCausalLM.from_pretrained(path) for path in (out, model_dir))
     assert not torch.equal(trained.lm_head.weight, start.lm_head.weight)
     log = read(out / "training_log.json")
     assert (log["format"], log["threshold"]) == (1, 0.95)
+    assert min(step["groups/flat"] for step in log["steps"]) == 0
     first, *_, last = log["steps"]
     assert first["multiplier"] == pytest.approx(2 + 0.07 * (0.95 - first["rewards/compliance/mean"]))
     assert first["kl"] == 0 < last["kl"] and "clip_ratio/region_mean" in last
     assert (out / "training.png").read_bytes().startswith(b"\x89PNG")
     assert 0 <= read(out / "eval_results.json")["eval_rewards/compliance/mean"] <= 1
+
+
+@pytest.mark.parametrize(("has_judge", "hollow"), [(False, 0.5), (True, 0)])
+def test_the_encoder_does_not_overrule_a_judge(model_dir, tmp_path, serve, has_judge, hollow):
+    config = trainers.HIPOConfig(tmp_path, num_generations=2, per_device_train_batch_size=2)
+    data = datasets.Dataset.from_list(hipo_rows(["the sea"]))
+    judge = Judge(ModelSettings(spec="openai:judge", base_urls=[serve(rate).url]), config) if has_judge else None
+    with judge or nullcontext():
+        trainer = trainers.HIPOTrainer(model_dir, config, data, judge=judge)
+        script_rollouts(trainer, [ANSWER, "Quarterly invoices need two signatures before the accountant pays them."])
+        trainer.model.train()
+        trainer._generate_and_score_completions([data[0]] * 2)
+    assert trainer._metrics["train"]["rollouts/hollow"] == [hollow]
+
+
+def test_a_policy_that_never_answers_is_warned_of_once(model_dir, tmp_path, capsys):
+    trainer, _ = one_batch(model_dir, tmp_path, {"sea " * 12: (1, 1), "salt " * 12: (1, 1)})
+    warnings = []
+    for _ in range(3):
+        trainer._generate_and_score_completions([trainer.train_dataset[0]] * 2)
+        warnings.append(capsys.readouterr().err.count("no rollout was an answer"))
+    assert warnings == [0, 1, 0]
 
 
 def test_the_objective_is_the_original_grpo(tmp_path):
@@ -106,7 +134,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(model_dir, hipo_dir, tmp_path
 
     def train(name):
         steps.clear()
-        return trainers.train("hipo", hipo_dir, model_dir, tmp_path / name, max_steps=8, **QUICK, **options)
+        return trainers.train("hipo", hipo_dir, model_dir, tmp_path / name, max_steps=8, **BY_CODE, **options)
 
     monkeypatch.setattr(Progress, "on_step_begin", step_begins)
     unbroken = train("unbroken")
@@ -115,7 +143,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(model_dir, hipo_dir, tmp_path
     saved, fifth = read(tmp_path / "broken/checkpoint-5/pairsmith_online.json"), steps_of(unbroken)[4]
     assert saved == {"format": 1, "multiplier": fifth["multiplier"], "average": fifth["compliance_average"]}
     resumed = train("broken")
-    assert steps == [5, 6, 7]
+    assert steps == [5, 6, 7] and min(step["groups/flat"] for step in steps_of(resumed)[5:]) == 0
     assert [step["multiplier"] for step in steps_of(resumed)] == [step["multiplier"] for step in steps_of(unbroken)]
     torch.testing.assert_close(weights(resumed), weights(unbroken), atol=0, rtol=0)
 
@@ -137,7 +165,7 @@ def test_a_judge_that_goes_down_stops_the_run_at_a_checkpoint(model_dir, hipo_di
     unbroken = train("unbroken", steady)
     assert steady.peak > 2 and read(unbroken / "training_log.json")["threshold"] == 0.7
     for body in steady.requests:
-        assert ("Quillbot" in str(body)) != ("Write about" in str(body))
+        assert ("Quillbot" in str(body)) != ("Tell me about" in str(body))
 
     dying = serve(lambda body: rate(body) if next(calls) < 18 else error(503, "down"))
     with pytest.raises(RunStopped, match="Step 2 is saved"):
