@@ -2,7 +2,7 @@
 
 import re
 
-from pairsmith.constraints.languages import pack_for
+from pairsmith.constraints.languages import ENGLISH, pack_for
 from pairsmith.constraints.scripts import Match, first_match, for_matching, straight
 
 _BEFORE = r"\W{0,4}%s"
@@ -58,7 +58,8 @@ def opens_with_courtesy(text: str) -> bool:
     anywhere = r"\b%s\b" if pack.counts == "words" else r"\A\W{0,4}%s"
     may_open = pack.responses.within(_BEFORE, "maybe_preamble").match(head)
     exclaims = re.match(r"[^.!?。！？\n]{1,35}[!！]\s*\S", head)  # As greetings do that no pack lists.
-    return bool(may_open or exclaims or pack.responses.within(anywhere, "courtesy").search(head))
+    in_english = ENGLISH.responses.within(_BEFORE + f"(?={_AFTER_A_COURTESY})", "courtesy").match(head)
+    return bool(may_open or exclaims or in_english or pack.responses.within(anywhere, "courtesy").search(head))
 
 
 def has_sign_off(text: str) -> bool:
@@ -67,4 +68,5 @@ def has_sign_off(text: str) -> bool:
     return bool(
         re.search(r"[?？]\W{0,4}\Z", end)
         or any(first_match(patterns[name], end) for name in ("offer", "good_wish", "maybe_sign_off"))
+        or any(first_match(ENGLISH.responses[name], end) for name in ("offer", "good_wish"))
     )

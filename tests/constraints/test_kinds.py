@@ -117,15 +117,31 @@ class TestEveryKind:
 @pytest.mark.parametrize("language", PIECES)
 def test_no_text_clearly_meets_two_constraints_that_conflict(language):
     rng = Random(0)
-    every = list(
-        {instance for kind in BUILT_IN if language in kind.languages for instance in instances(kind, language, rng)}
-    )
+    kinds = [kind for kind in BUILT_IN if language in kind.languages]
+    every = list(dict.fromkeys(instance for kind in kinds for instance in instances(kind, language, rng)))
     pool = texts(language, rng, 15)
-    pool += [edited for instance in every[::4] if (edited := instance.apply(rng.choice(pool[:12])))]
+    pool += {edited for instance in every for text in pool[:12] if (edited := instance.apply(text))}
     meeting = {instance: {text for text in pool if instance.label(text)} for instance in every}
     conflicts = [(a, b) for a, b in itertools.combinations(every, 2) if a.conflict(b)]
     assert len(conflicts) > 50
     assert [(a, b) for a, b in conflicts if meeting[a] & meeting[b] or not b.conflict(a)] == []
+
+
+@pytest.mark.parametrize("language", ["zh", "ja", "de"])
+@pytest.mark.parametrize(
+    ("kind", "mixed"),
+    [
+        ("style:no_first_person", "{}\n\nI hope this helps."),
+        ("style:no_apology", "I apologize. {}"),
+        ("style:no_ai_disclaimer", "As an AI, no. {}"),
+        ("style:no_pleasantries", "Certainly. {}"),
+        ("style:no_closing_offer", "{}\n\nLet me know."),
+    ],
+)
+def test_a_habit_shown_in_english_is_not_labelled_absent_from_an_answer_in_another_language(kind, mixed, language):
+    answer, instance = " ".join([PIECES[language][0]] * 2), KINDS[kind]()
+    assert instance.label(answer) is True
+    assert instance.label(mixed.format(answer)) is not True
 
 
 @pytest.mark.parametrize(
