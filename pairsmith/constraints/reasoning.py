@@ -11,6 +11,8 @@ _OPENING = re.compile(
     rf"[<\[◁]\|?{_NAME}\|?[>\]▷]|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel>thought", re.IGNORECASE
 )
 _CLOSING = re.compile(rf"[<\[◁]\|?/{_NAME}\|?[>\]▷]|<\|(?:end_of_thought|end_thinking)\|>|<channel\|>", re.IGNORECASE)
+# Every closing marker has one of these. Looking for them spares most replies the far slower pattern.
+_PARTS_OF_CLOSINGS = ("</", "[/", "◁/", "|/", "|>")
 # Some models wrap the answer too.
 _ANSWER_WRAPPER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:start|end)_response)\|>", re.IGNORECASE)
 
@@ -30,7 +32,7 @@ def answer_in(text: str) -> str:
         finals = [found for found in _FINAL_CHANNEL.finditer(text) if not _is_quoted(text, found)]
         return _CHANNEL_END.sub("", text[finals[0].end() :]).strip() if finals else ""
     if not _OPENING.match(text):
-        closing = _closing_without_opening(text)
+        closing = _closing_without_opening(text) if any(part in text for part in _PARTS_OF_CLOSINGS) else None
         if closing is None:
             return text
         text = text[closing.end() :].lstrip()

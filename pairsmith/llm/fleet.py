@@ -5,8 +5,9 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
@@ -45,8 +46,21 @@ class Fleet:
 
     async def send(self, request: Request, prices: ModelSettings, keep: Callable[[Reply | None, float], None]) -> Reply:
         """`keep` is called with each reply, or lost reply, and its cost, before another request takes its place."""
-        faults = 0
         started = time.monotonic()
+        attempt = partial(self._attempt, request, prices, keep)
+        try:
+            return await attempt()  # Setting up retries is costly, and most requests need none.
+        except Fault as fault:
+            return await self._retry(attempt, fault, started)
+
+    async def _retry(self, attempt: Callable[[], Awaitable[Reply]], first_fault: Fault, started: float) -> Reply:
+        faults = 0
+        uncounted = [first_fault]
+
+        async def again() -> Reply:
+            if uncounted:  # The first fault is counted and waited out like any other.
+                raise uncounted.pop()
+            return await attempt()
 
         def stop(state: RetryCallState) -> bool:
             nonlocal faults
@@ -61,7 +75,7 @@ class Fleet:
 
         retrying = AsyncRetrying(retry=retry_if_exception_type(Fault), stop=stop, wait=_backoff, reraise=True)
         try:
-            return await retrying(self._attempt, request, prices, keep)
+            return await retrying(again)
         except Fault as fault:
             self._lost_in_a_row += 1
             server_is_up = type(fault) in (Fault, MaybeBilled) and self.has_answered
