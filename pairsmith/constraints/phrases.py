@@ -2,7 +2,7 @@
 
 import re
 
-from pairsmith.constraints.languages import ENGLISH, pack_for
+from pairsmith.constraints.languages import ENGLISH, pack_for, packs_for
 from pairsmith.constraints.scripts import Match, first_match, for_matching, straight
 
 _BEFORE = r"\W{0,4}%s"
@@ -64,9 +64,9 @@ def opens_with_courtesy(text: str) -> bool:
 
 def has_sign_off(text: str) -> bool:
     """Whether anyone might take its last words for a sign-off."""
-    patterns, end = pack_for(text).responses, tail(text)
+    end = tail(text)
     return bool(
         re.search(r"[?？]\W{0,4}\Z", end)
-        or any(first_match(patterns[name], end) for name in ("offer", "good_wish", "maybe_sign_off"))
-        or any(first_match(ENGLISH.responses[name], end) for name in ("offer", "good_wish"))
+        or any(first_match(pack.responses[name], end) for pack in packs_for(text) for name in ("offer", "good_wish"))
+        or first_match(pack_for(text).responses["maybe_sign_off"], end)
     )

@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, ClassVar, Literal, Self
 
 from pairsmith.constraints.kind import NONE, SOME, Hints, Kind, Span
-from pairsmith.constraints.languages import ENGLISH, pack_for, pack_or_english
+from pairsmith.constraints.languages import pack_for, pack_or_english, packs_for
 from pairsmith.constraints.languages.detection import is_in_one_language
 from pairsmith.constraints.scripts import Match, Pattern, first_match, for_matching
 from pairsmith.constraints.text import excerpt
@@ -172,9 +172,10 @@ class RequiresInPack(Requires):
     def is_clear(self, text: str) -> bool:
         if self.found(text):
             return True
-        patterns, plain = pack_for(text).responses, for_matching(text)
-        # Models drop English sentences into answers in any language.
-        signs = (patterns[self.feature], patterns[f"maybe_{self.feature}"], ENGLISH.responses[self.feature])
+        plain = for_matching(text)
+        # English too, since models drop English sentences into answers in any language.
+        signs = [pack.responses[self.feature] for pack in packs_for(text)]
+        signs.append(pack_for(text).responses[f"maybe_{self.feature}"])
         return not any(first_match(sign, plain) for sign in signs) and is_in_one_language(text)
 
 
