@@ -8,32 +8,35 @@ from typing import Any
 from pairsmith.constraints.catalog import kinds_for_one_run
 from pairsmith.errors import UsageError, require_extra
 from pairsmith.trainers.job import Job
+from pairsmith.trainers.moved import keep_old_names
 
 # Each module has `run(job: Job) -> None`.
 _METHODS = {
-    "sft": "sft",
-    "dpo": "dpo",
-    "iopo": "iopo",
-    "mapl": "mapl",
-    "hair": "online.hair",
+    "sft": "offline.sft",
+    "dpo": "offline.dpo",
+    "iopo": "offline.iopo",
+    "mapl": "offline.mapl",
+    "hair": "online.hair.phases",
     "hipo": "online.hipo",
     "grpo": "online.constraint_grpo",
 }
 _JUDGED = ("hair", "hipo", "grpo")
 
 _CLASSES = {
-    "sft": ("SFTConfig", "SFTTrainer"),
-    "dpo": ("DPOConfig", "DPOTrainer"),
-    "iopo": ("IOPOConfig", "IOPOTrainer"),
-    "mapl": ("MAPLConfig", "MAPLTrainer", "MAPLRewardConfig", "MAPLRewardTrainer", "join_mapl"),
+    "offline.sft": ("SFTConfig", "SFTTrainer"),
+    "offline.dpo": ("DPOConfig", "DPOTrainer"),
+    "offline.iopo": ("IOPOConfig", "IOPOTrainer"),
+    "offline.mapl": ("MAPLConfig", "MAPLTrainer", "MAPLRewardConfig", "MAPLRewardTrainer", "join_mapl"),
     "online.configs": ("GRPOConfig", "HAIRConfig", "HIPOConfig"),
     "online.constraint_grpo": ("GRPOTrainer",),
-    "online.grpo_s": ("HAIRTrainer",),
+    "online.hair.trainer": ("HAIRTrainer",),
     "online.hipo": ("HIPOTrainer",),
 }
 _HOME = {name: module for module, names in _CLASSES.items() for name in names}
 
 __all__ = ["train", *_HOME]
+
+keep_old_names()
 
 
 def train(

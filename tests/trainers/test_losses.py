@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from pairsmith.trainers import losses, mapl
+from pairsmith.trainers.offline import losses, mapl
 
 # -ln σ(z) = ln(1 + e^-z)
 AT = {-1.0: 1.313262, 0.1: 0.644397, 0.2: 0.598139, 0.3: 0.554355, 0.4: 0.513015, 0.5: 0.474077, 1.0: 0.313262}

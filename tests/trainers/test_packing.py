@@ -8,7 +8,7 @@ import torch
 import transformers
 from trl.trainer.utils import add_fused_lm_head
 
-from pairsmith.trainers import packing, scoring
+from pairsmith.trainers.offline import packing, scoring
 from tests.tiny import tiny_model
 
 EXPERTS = {"num_local_experts": 2, "num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 16}

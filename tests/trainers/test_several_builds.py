@@ -18,8 +18,8 @@ from pairsmith.trainers import DPOConfig, HAIRConfig, HIPOConfig
 from pairsmith.trainers.data import load_data
 from pairsmith.trainers.ignored_options import ignored_options
 from pairsmith.trainers.job import Job, parse_flags
-from pairsmith.trainers.mapl import load_mapl
 from pairsmith.trainers.merging import load_together
+from pairsmith.trainers.offline.mapl import load_mapl
 from pairsmith.trainers.online.judging import judge_settings
 from pairsmith.trainers.options import configure
 from tests.helpers import ROOT, cli, said, write_jsonl

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pairsmith.errors import Reject
 from pairsmith.evals.weights.loading import Weights
 from pairsmith.schemas.base import Message
-from pairsmith.trainers import packing, scoring, tokens
+from pairsmith.trainers import tokens
+from pairsmith.trainers.offline import packing, scoring
 
 Exchange = tuple[list[Message], list[Message]]
 Encoded = list[tuple[list[int], list[int]]]

@@ -26,7 +26,7 @@ def encoder_dir(tmp_path_factory):
 @pytest.fixture(scope="module")
 def quick_collection():
     """HAIR collects garbage after each of its runs, which would otherwise walk all that the libraries imported."""
-    import pairsmith.trainers.online.hair  # noqa: F401
+    import pairsmith.trainers.online.hair.phases  # noqa: F401
 
     gc.freeze()
     yield

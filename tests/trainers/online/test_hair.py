@@ -13,10 +13,10 @@ from safetensors.torch import load_file
 from pairsmith import trainers
 from pairsmith.constraints import draft
 from pairsmith.errors import RunStopped, UsageError
-from pairsmith.trainers.online import reward_learning
-from pairsmith.trainers.online.demonstrations import read_rows
-from pairsmith.trainers.online.reward_accuracy import report_accuracy
-from pairsmith.trainers.online.shadow import ShadowRewards, ShadowTrainer
+from pairsmith.trainers.online.hair import reward_learning
+from pairsmith.trainers.online.hair.demonstrations import read_rows
+from pairsmith.trainers.online.hair.reward_accuracy import report_accuracy
+from pairsmith.trainers.online.hair.shadow import ShadowRewards, ShadowTrainer
 from pairsmith.trainers.running import Progress
 from tests.server import error
 from tests.trainers.online.data import hair_rows, read, steps_of, write_config

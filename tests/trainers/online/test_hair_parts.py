@@ -9,10 +9,10 @@ import pytest
 
 from pairsmith import trainers
 from pairsmith.llm import ModelSettings
-from pairsmith.trainers.online.demonstrations import Demonstration, deal, instructed
+from pairsmith.trainers.online.hair.demonstrations import Demonstration, deal, instructed
+from pairsmith.trainers.online.hair.similarity import Similarity, sub_sentences
+from pairsmith.trainers.online.hair.workspace import slug
 from pairsmith.trainers.online.judging import Judge
-from pairsmith.trainers.online.similarity import Similarity, sub_sentences
-from pairsmith.trainers.online.workspace import slug
 from tests.server import last_turn
 from tests.trainers.online.data import hair_rows, save_encoder, script_rollouts
 

@@ -11,9 +11,9 @@ from torch import Tensor
 from pairsmith.prompts import Prompts
 from pairsmith.trainers.online import formulas
 from pairsmith.trainers.online.configs import HAIRConfig
-from pairsmith.trainers.online.demonstrations import in_draft_form, instructed
 from pairsmith.trainers.online.grpo import OnlineTrainer, Table
-from pairsmith.trainers.online.similarity import Similarity
+from pairsmith.trainers.online.hair.demonstrations import in_draft_form, instructed
+from pairsmith.trainers.online.hair.similarity import Similarity
 from pairsmith.trainers.tokens import Messages
 from pairsmith.verify.code import gate_by_rule
 

@@ -14,11 +14,11 @@ from pairsmith.llm.local.loading import context_length, free_memory
 from pairsmith.schemas.base import seed_from
 from pairsmith.trainers.loading import model_arguments, say
 from pairsmith.trainers.online import formulas
-from pairsmith.trainers.online.demonstrations import Demonstration
-from pairsmith.trainers.online.hardness import measure_hardness
-from pairsmith.trainers.online.reference import read_samples
-from pairsmith.trainers.online.reward_accuracy import ACCURACY_FORMAT, report_accuracy
-from pairsmith.trainers.online.reward_models import (
+from pairsmith.trainers.online.hair.demonstrations import Demonstration
+from pairsmith.trainers.online.hair.hardness import measure_hardness
+from pairsmith.trainers.online.hair.reference import read_samples
+from pairsmith.trainers.online.hair.reward_accuracy import ACCURACY_FORMAT, report_accuracy
+from pairsmith.trainers.online.hair.reward_models import (
     Dealt,
     Samples,
     load_rewards,
@@ -26,8 +26,8 @@ from pairsmith.trainers.online.reward_models import (
     rewards_of,
     trained_adapters,
 )
-from pairsmith.trainers.online.shadow import ShadowConfig, ShadowTrainer, reward_tokens
-from pairsmith.trainers.online.workspace import Part, Workspace, slug
+from pairsmith.trainers.online.hair.shadow import ShadowConfig, ShadowTrainer, reward_tokens
+from pairsmith.trainers.online.hair.workspace import Part, Workspace, slug
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.tokens import check_template
 

@@ -13,22 +13,22 @@ from pairsmith.trainers.ignored_options import warn_of_ignored
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.loading import is_adapter, model_arguments, say
 from pairsmith.trainers.merging import load_together
-from pairsmith.trainers.online import reference
+from pairsmith.trainers.offline.sft import SFTConfig
 from pairsmith.trainers.online.configs import HAIRConfig
-from pairsmith.trainers.online.demonstrations import HARMLESS, choose_categories, deal, read_rows
-from pairsmith.trainers.online.hardness import measure_hardness
+from pairsmith.trainers.online.hair import reference
+from pairsmith.trainers.online.hair.demonstrations import HARMLESS, choose_categories, deal, read_rows
+from pairsmith.trainers.online.hair.hardness import measure_hardness
+from pairsmith.trainers.online.hair.policy import Policy
+from pairsmith.trainers.online.hair.reward_learning import learn_rewards
+from pairsmith.trainers.online.hair.reward_models import reward_job
+from pairsmith.trainers.online.hair.shadow import ShadowConfig
+from pairsmith.trainers.online.hair.similarity import Similarity
+from pairsmith.trainers.online.hair.workspace import Workspace
 from pairsmith.trainers.online.judging import Judge, judge_settings, without_judge_options
-from pairsmith.trainers.online.policy import Policy
 from pairsmith.trainers.online.processes import once
-from pairsmith.trainers.online.reward_learning import learn_rewards
-from pairsmith.trainers.online.reward_models import reward_job
-from pairsmith.trainers.online.shadow import ShadowConfig
-from pairsmith.trainers.online.similarity import Similarity
-from pairsmith.trainers.online.workspace import Workspace
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.running import without_keys
 from pairsmith.trainers.saving import read_record, write_record
-from pairsmith.trainers.sft import SFTConfig
 from pairsmith.trainers.tokens import check_template
 
 

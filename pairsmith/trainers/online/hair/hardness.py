@@ -7,11 +7,11 @@ import torch
 from pairsmith.errors import UsageError
 from pairsmith.trainers.loading import say
 from pairsmith.trainers.online import formulas
+from pairsmith.trainers.online.hair.reference import read_samples
+from pairsmith.trainers.online.hair.reward_models import Dealt, load_rewards, rewards_of, trained_adapters
+from pairsmith.trainers.online.hair.similarity import Similarity
+from pairsmith.trainers.online.hair.workspace import Workspace, write_rows
 from pairsmith.trainers.online.processes import divided, once
-from pairsmith.trainers.online.reference import read_samples
-from pairsmith.trainers.online.reward_models import Dealt, load_rewards, rewards_of, trained_adapters
-from pairsmith.trainers.online.similarity import Similarity
-from pairsmith.trainers.online.workspace import Workspace, write_rows
 
 
 def measure_hardness(space: Workspace, train: Dealt, similarity: Similarity) -> None:

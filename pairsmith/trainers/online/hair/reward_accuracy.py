@@ -10,10 +10,10 @@ from typing import Any
 from pairsmith.constraints import draft
 from pairsmith.stats import proportion
 from pairsmith.trainers.loading import say
-from pairsmith.trainers.online.demonstrations import Demonstration, in_draft_form
+from pairsmith.trainers.online.hair.demonstrations import Demonstration, in_draft_form
+from pairsmith.trainers.online.hair.reward_models import Dealt, Samples, rewards_of
+from pairsmith.trainers.online.hair.shadow import ShadowRewards
 from pairsmith.trainers.online.processes import once
-from pairsmith.trainers.online.reward_models import Dealt, Samples, rewards_of
-from pairsmith.trainers.online.shadow import ShadowRewards
 
 ACCURACY_FORMAT = 1
 _PAIRS = {"plain": "all pairs", "same_format": "samples in draft form", "same_steps": "answers under the same steps"}

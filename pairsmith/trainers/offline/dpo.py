@@ -7,13 +7,13 @@ import trl
 from torch import Tensor
 from trl.trainer.utils import global_then_local_main_first
 
-from pairsmith.trainers import losses
-from pairsmith.trainers.configs import PolicyConfig, trl_loss_options
 from pairsmith.trainers.job import Job, flag
 from pairsmith.trainers.loading import say
 from pairsmith.trainers.merging import load_together
+from pairsmith.trainers.offline import losses
+from pairsmith.trainers.offline.configs import PolicyConfig, trl_loss_options
+from pairsmith.trainers.offline.preference import Metrics, PolicyTrainer, Tokenising, skip_needless_reference
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.preference import Metrics, PolicyTrainer, Tokenising, skip_needless_reference
 from pairsmith.trainers.rows import select_variant
 from pairsmith.trainers.running import run_offline
 

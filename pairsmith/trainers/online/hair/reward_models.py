@@ -10,10 +10,10 @@ import trl
 from pairsmith.errors import UsageError
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.loading import is_adapter
-from pairsmith.trainers.online.demonstrations import Demonstration
+from pairsmith.trainers.online.hair.demonstrations import Demonstration
+from pairsmith.trainers.online.hair.shadow import ShadowConfig, ShadowRewards
+from pairsmith.trainers.online.hair.workspace import Workspace
 from pairsmith.trainers.online.processes import divided
-from pairsmith.trainers.online.shadow import ShadowConfig, ShadowRewards
-from pairsmith.trainers.online.workspace import Workspace
 from pairsmith.trainers.options import configure
 
 Dealt = Mapping[str, list[Demonstration]]

@@ -14,14 +14,14 @@ from trl.distributed import DistributedBackend
 from pairsmith.errors import UsageError
 from pairsmith.trainers.loading import model_arguments, say
 from pairsmith.trainers.online.configs import HAIRConfig
-from pairsmith.trainers.online.demonstrations import as_dataset
-from pairsmith.trainers.online.grpo_s import HAIRTrainer
+from pairsmith.trainers.online.hair.demonstrations import as_dataset
+from pairsmith.trainers.online.hair.reward_models import Dealt, load_rewards, trained_adapters
+from pairsmith.trainers.online.hair.similarity import Similarity
+from pairsmith.trainers.online.hair.trainer import HAIRTrainer
+from pairsmith.trainers.online.hair.workspace import Part, Workspace, slug
 from pairsmith.trainers.online.judging import without_judge_options
 from pairsmith.trainers.online.logs import save_log
 from pairsmith.trainers.online.processes import once
-from pairsmith.trainers.online.reward_models import Dealt, load_rewards, trained_adapters
-from pairsmith.trainers.online.similarity import Similarity
-from pairsmith.trainers.online.workspace import Part, Workspace, slug
 from pairsmith.trainers.options import configure
 from pairsmith.trainers.saving import read_record, save, write_record
 

@@ -12,14 +12,14 @@ import trl
 from torch import Tensor
 
 from pairsmith.errors import UsageError
-from pairsmith.trainers import losses, scoring
-from pairsmith.trainers.configs import PolicyConfig, SharedPrefix
 from pairsmith.trainers.data import config_names, load_data, missing_config
 from pairsmith.trainers.job import Job, switch
 from pairsmith.trainers.loading import is_adapter, say
 from pairsmith.trainers.merging import merged
+from pairsmith.trainers.offline import losses, scoring
+from pairsmith.trainers.offline.configs import PolicyConfig, SharedPrefix
+from pairsmith.trainers.offline.preference import Metrics, PolicyTrainer, Slotted, ranking, skip_needless_reference
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.preference import Metrics, PolicyTrainer, Slotted, ranking, skip_needless_reference
 from pairsmith.trainers.running import run_offline
 
 _TERMS = [

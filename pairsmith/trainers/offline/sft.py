@@ -7,11 +7,11 @@ import trl
 from trl.trainer.utils import global_then_local_main_first
 
 from pairsmith.errors import UsageError
-from pairsmith.trainers.configs import Common
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.merging import load_together
+from pairsmith.trainers.offline.configs import Common
+from pairsmith.trainers.offline.preference import Tokenising
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.preference import Tokenising
 from pairsmith.trainers.rows import select_variant
 from pairsmith.trainers.running import run_offline
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pairsmith.trainers.packing import IGNORE, tree_mask
+from pairsmith.trainers.offline.packing import IGNORE, tree_mask
 
 
 def log_probs(

@@ -18,10 +18,10 @@ from trl.trainer.utils import use_adapter
 
 from pairsmith.errors import UsageError
 from pairsmith.schemas.base import digest
-from pairsmith.trainers import packing, scoring
-from pairsmith.trainers.configs import trl_loss_options
 from pairsmith.trainers.job import flag
 from pairsmith.trainers.loading import say
+from pairsmith.trainers.offline import packing, scoring
+from pairsmith.trainers.offline.configs import trl_loss_options
 from pairsmith.trainers.rows import RowCounts, Term, length_limit, tokenise
 
 REFERENCE_FORMAT = 1

@@ -5,12 +5,12 @@ from typing import Literal
 
 from torch import Tensor
 
-from pairsmith.trainers import losses
-from pairsmith.trainers.configs import PolicyConfig
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.merging import load_together
+from pairsmith.trainers.offline import losses
+from pairsmith.trainers.offline.configs import PolicyConfig
+from pairsmith.trainers.offline.preference import Metrics, PolicyTrainer, ranking, skip_needless_reference
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.preference import Metrics, PolicyTrainer, ranking, skip_needless_reference
 from pairsmith.trainers.running import run_offline
 
 _LOSSES = {"full": losses.iopo, "input-only": losses.iopo_input_only, "output-only": losses.iopo_output_only}

@@ -1,0 +1,1 @@
+"""The methods that train on stored responses: SFT, DPO, IOPO and MAPL."""

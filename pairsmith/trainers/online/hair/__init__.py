@@ -1,0 +1,1 @@
+"""HAIR. `phases.py` runs its phases in order, and `trainer.py` is GRPO-S."""
