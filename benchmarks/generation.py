@@ -1,6 +1,6 @@
 """Tokens a second of the `local:` backend, beside transformers' plain batched `generate`.
 
-python benchmarks/generation.py [--model NAME | --random]
+python benchmarks/generation.py [--model NAME | --random] [--dtype int8] [--batch-size N] [--samples N]
 
 Replies end at lengths that differ, as real ones do. `generate` carries a finished row until its batch ends.
 """
@@ -34,7 +34,8 @@ def random_model(folder: Path) -> str:
     return str(folder)
 
 
-def requests(count: int, longest: int) -> list[Request]:
+def requests(count: int, longest: int, samples: int = 1) -> list[Request]:
+    """Each prompt is asked `samples` times."""
     rng = random.Random(0)
     prompts = [
         "Some context. " * rng.randrange(12) + f"Write a long essay on {rng.choice(TOPICS)}." for _ in range(count)
@@ -42,12 +43,12 @@ def requests(count: int, longest: int) -> list[Request]:
     return [
         Request(
             str(seed),
-            [{"role": "user", "content": prompt}],
+            [{"role": "user", "content": prompts[seed // samples]}],
             seed,
             rng.randint(longest // 8, longest),
             {"temperature": 0.7},
         )
-        for seed, prompt in enumerate(prompts)
+        for seed in range(count)
     ]
 
 
@@ -82,18 +83,20 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--random", action="store_true", help="use a randomly initialised model")
     parser.add_argument("--requests", type=int, default=32)
-    parser.add_argument("--batch-size", type=int, default=16)
+    parser.add_argument("--samples", type=int, default=1, help="requests to a prompt")
+    parser.add_argument("--batch-size", type=int, default=ModelSettings().batch_size)
+    parser.add_argument("--dtype", help="such as int8; `generate` keeps float32 then")
+    parser.add_argument("--no-generate", action="store_true", help="time `local:` alone")
     parser.add_argument("--longest", type=int, default=128, help="tokens in the longest reply")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         name = random_model(Path(folder)) if args.random else args.model
-        settings, work = (
-            ModelSettings(spec=f"local:{name}", batch_size=args.batch_size),
-            requests(args.requests, args.longest),
-        )
+        settings = ModelSettings(spec=f"local:{name}", batch_size=args.batch_size, dtype=args.dtype)
+        work = requests(args.requests, args.longest, args.samples)
         lengths, seconds = asyncio.run(ours(settings, work))
         print(f"local:    {sum(lengths) / seconds:7.0f} tokens/s")
-        print(f"generate: {sum(lengths) / plain(settings, work, lengths):7.0f} tokens/s")
+        if not args.no_generate:
+            print(f"generate: {sum(lengths) / plain(settings, work, lengths):7.0f} tokens/s")
 
 
 if __name__ == "__main__":

@@ -2,37 +2,38 @@
 
 from pathlib import Path
 
-import xxhash
-
 from pairsmith.errors import UsageError
 from pairsmith.llm.cache import Cache
+from pairsmith.llm.saved import WEIGHT_FILES, base_of, files_of, hash_of, stats_of
 from pairsmith.schemas.base import digest
-from pairsmith.schemas.models import ModelSettings
+from pairsmith.schemas.models import EIGHT_BITS, ModelSettings
 
-_MODEL_FILES = ("*.safetensors", "*model*.bin", "*.gguf", "*config.json", "tokenizer*", "*.jinja")
+_MODEL_FILES = (*WEIGHT_FILES, "*config.json", "tokenizer*", "*.jinja")
 
 
 def revision_of(settings: ModelSettings, cache: Cache) -> str:
-    """The user's label for a server, a hash of a folder's weights, or a Hub model's commit."""
+    """The user's label for a server, a hash of a folder's weights (an adapter's with its base's), or a Hub commit."""
     if settings.backend == "openai":
         return settings.revision
     folder = Path(settings.name).expanduser()
-    return _fingerprint(folder, cache) if folder.is_dir() else hub_commit(settings)
+    revision = _fingerprint(folder, cache) if folder.is_dir() else hub_commit(settings)
+    if base := folder.is_dir() and base_of(str(folder), checked=False):
+        if Path(base.name).is_dir():
+            revision = digest(revision, _fingerprint(Path(base.name), cache))
+        elif base.revision:
+            revision = digest(revision, base.revision)
+    is_rounded = settings.backend == "local" and settings.dtype == EIGHT_BITS
+    return f"{revision} {EIGHT_BITS}" if is_rounded else revision
 
 
 def _fingerprint(folder: Path, cache: Cache) -> str:
-    files = sorted({file for pattern in _MODEL_FILES for file in folder.glob(pattern) if file.is_file()})
+    files = files_of(folder, _MODEL_FILES)
     if not any(file.name.endswith("config.json") for file in files):
         raise UsageError(f"{folder} holds no model: it has no config.json.")
-    stats = [(str(file.resolve()), (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files]
+    stats = stats_of(files)
     fact = f"fingerprint {digest(stats)}"
     if not cache.recall(fact):
-        content = xxhash.xxh3_128()
-        for file in files:
-            with file.open("rb") as stream:
-                while block := stream.read(1 << 24):
-                    content.update(block)
-        cache.remember({fact: content.hexdigest()})
+        cache.remember({fact: hash_of(*stats)})
     return cache.recall(fact)
 
 

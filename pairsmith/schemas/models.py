@@ -8,6 +8,7 @@ from pydantic import Field, field_serializer, field_validator, model_validator
 from pairsmith.schemas.base import Record
 
 BACKENDS = ("openai", "vllm", "local")
+EIGHT_BITS = "int8"
 SMALL_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -45,7 +46,9 @@ class ModelSettings(Record):
     server_args: list[str] = Field([], description="More arguments for `vllm serve`.")
     start_timeout: float = Field(1800, gt=0, description="Seconds to wait for vLLM, or for room on Ray.")
     device: str | None = Field(None, description="For local:. Default: cuda, mps or cpu, whichever is there.")
-    dtype: str | None = Field(None, description="For local:. Default: float32 on a CPU, else the model's own.")
+    dtype: str | None = Field(
+        None, description="For local:. Default: float32 on a CPU, else the model's own. int8 is quickest on a CPU."
+    )
     batch_size: int = Field(32, ge=1, description="For local:, the most rows decoded at once.")
 
     replicas: int = Field(1, ge=1, description="Copies of the model to host on Ray.")

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate
 
-import jinja2
 import torch
 import transformers
 from torch import Tensor
 
 from pairsmith.errors import Reject, UsageError
 from pairsmith.evals.weights.loading import Weights
+from pairsmith.llm.local.chat import chat_for
 from pairsmith.schemas.base import Message
 
 BINS = 20
@@ -78,11 +78,7 @@ def tokens_and_spans(weights: Weights, prompt: Sequence[Message]) -> tuple[list[
 
 def _render(weights: Weights, prompt: Sequence[Message], contents: Sequence[str]) -> str:
     turns = [{"role": turn.role, "content": content} for turn, content in zip(prompt, contents, strict=True)]
-    options = {"enable_thinking": False, **weights.template}
-    try:
-        return weights.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **options)
-    except jinja2.TemplateError as error:
-        raise Reject("the chat template refuses the conversation", str(error)) from None
+    return chat_for(weights.tokenizer, {"enable_thinking": False, **weights.template}).text(turns, to_answer=True)
 
 
 def last_token_attention(weights: Weights, ids: list[int]) -> Tensor:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
 from pairsmith.errors import RunStopped, UsageError, require_extra
-from pairsmith.llm.local.loading import context_length, free_memory, load_model, placement
+from pairsmith.llm.local.loading import context_length, free_memory, load_model, merge_adapter, placement, with_adapter
 from pairsmith.llm.revision import load_options
+from pairsmith.llm.saved import ADAPTER_FILE, model_file, read_notes
 from pairsmith.schemas.models import ModelSettings
 
 
@@ -29,15 +29,15 @@ class Weights:
 
 def _reward_model(name: str, revision: str | None, **options: Any) -> Any:
     """The sequence classifier under that name, or None if it is another kind of model."""
-    if (Path(name) / "adapter_config.json").exists():
+    if model_file(name, revision, ADAPTER_FILE):
         require_extra("train", "peft", "trl")
         import peft
 
         from pairsmith.trainers.loading import load_base
 
-        if peft.PeftConfig.from_pretrained(name).task_type != "SEQ_CLS":
+        if peft.PeftConfig.from_pretrained(name, revision=revision).task_type != "SEQ_CLS":
             return None
-        return peft.PeftModel.from_pretrained(load_base(name, device_map=None, **options), name).merge_and_unload()
+        return merge_adapter(with_adapter(load_base(name, revision, device_map=None, **options), name, revision))
     config = transformers.AutoConfig.from_pretrained(name, revision=revision)
     if not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
         return None
@@ -49,7 +49,9 @@ def _reward_model(name: str, revision: str | None, **options: Any) -> Any:
 def _load(settings: ModelSettings) -> Weights:
     transformers.logging.disable_progress_bar()
     name, revision = load_options(settings)
-    template = {} if settings.thinking is None else {"enable_thinking": settings.thinking}
+    template = read_notes(name, revision).template_options
+    if settings.thinking is not None:
+        template["enable_thinking"] = settings.thinking
     device, dtype = placement(settings)
     model = _reward_model(name, revision, dtype=dtype)
     if model is None:

@@ -6,19 +6,22 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import jinja2
 import llguidance
 import llguidance.hf
 import torch
 
 from pairsmith.errors import FinalReject, UsageError
 from pairsmith.llm.local.batch import GROUPED_SDPA, Batch, has_plain_cache
-from pairsmith.llm.local.cpu import put_weights_first
+from pairsmith.llm.local.chat import chat_for
+from pairsmith.llm.local.cpu import put_weights_first, use_eight_bits
 from pairsmith.llm.local.decoding import Decoder
-from pairsmith.llm.local.loading import context_length, free_memory, load_model
+from pairsmith.llm.local.loading import avoid_cudnn_attention, context_length, free_memory, load_model
 from pairsmith.llm.local.prefixes import Prefixes
+from pairsmith.llm.local.sampling import Draw, sample
+from pairsmith.llm.revision import load_options
+from pairsmith.llm.saved import read_notes
 from pairsmith.llm.types import Reply, Request
-from pairsmith.schemas.models import ModelSettings
+from pairsmith.schemas.models import EIGHT_BITS, ModelSettings
 
 _PATIENCE = 200  # Steps after which a row joins the batch whatever its length.
 _SPARE_TOKENS = 2048  # Padding that is not worth avoiding.
@@ -38,19 +41,29 @@ class Job:
     def __len__(self) -> int:
         return len(self.prompt) + len(self.output)
 
+    def next_draw(self) -> Draw:
+        sampling, allowed = self.request.sampling, self.grammar.compute_logit_bias() if self.grammar else None
+        return Draw(sampling["temperature"], sampling.get("top_p", 1.0), 1 - self.rng.random(), allowed)
+
 
 class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         self._model, self._tokenizer = load_model(settings)
         self._decoder = Decoder(self._tokenizer)
         config = self._model.config
-        if self._model.device.type == "cpu" and self._model.dtype == torch.float32:
+        avoid_cudnn_attention()
+        if settings.dtype == EIGHT_BITS:
+            use_eight_bits(self._model)
+        elif self._model.device.type == "cpu" and self._model.dtype == torch.float32:
             put_weights_first(self._model)
         self._can_join = has_plain_cache(config)
-        if self._can_join and config._attn_implementation == "sdpa" and self._model.is_backend_compatible():
+        has_sdpa = self._model.get_correct_attn_implementation(None) == "sdpa"
+        if self._can_join and has_sdpa and self._model.is_backend_compatible():
             self._model.set_attn_implementation(GROUPED_SDPA)
+        self._template_options = read_notes(*load_options(settings)).template_options
         ends = self._model.generation_config.eos_token_id
-        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        end_of_turn = chat_for(self._tokenizer, self._template_options).end_of_turn
+        self._ends = {self._tokenizer.eos_token_id, end_of_turn, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._context = context_length(config) or 10**9
         self._size = settings.batch_size
         self._waiting: list[Job] = []
@@ -68,15 +81,14 @@ class Engine:
         return not (self._waiting or self._live)
 
     def add(self, request: Request, reply: "Future[Reply]") -> None:
-        options = request.sampling.get("chat_template_kwargs", {})
+        options = self._template_options | request.sampling.get("chat_template_kwargs", {})
         if request.schema:  # The grammar leaves no room for thinking.
             options = options | {"enable_thinking": False}
+        chat = chat_for(self._tokenizer, options)
         try:
-            prompt = self._tokenizer.apply_chat_template(
-                request.messages, add_generation_prompt=True, return_dict=False, **options
-            )
-        except jinja2.TemplateError as error:
-            return reply.set_exception(FinalReject("the chat template refused the conversation", str(error)))
+            prompt = chat.ids(chat.text(request.messages, to_answer=True))
+        except FinalReject as problem:
+            return reply.set_exception(problem)
         if len(prompt) >= self._context:
             return reply.set_exception(
                 FinalReject("the prompt is too long for the model's context", f"{len(prompt)} tokens")
@@ -96,8 +108,9 @@ class Engine:
         self._admit()
         assert self._batch is not None
         self._steps += 1
-        for job, logits in zip(self._live, self._batch.logits, strict=True):
-            job.output.append(_sample(logits, job))
+        tokens = sample(self._batch.logits, [job.next_draw() for job in self._live])
+        for job, token in zip(self._live, tokens, strict=True):
+            job.output.append(token)
         going = [row for row, job in enumerate(self._live) if not self._finish(job)]
         if going and len(going) < len(self._live):
             going = self._batch.keep(going)
@@ -159,20 +172,3 @@ class Engine:
 
 def _padding(jobs: list[Job]) -> int:
     return len(jobs) * max(map(len, jobs)) - sum(map(len, jobs))
-
-
-def _sample(logits: torch.Tensor, job: Job) -> int:
-    """Draws from the row's own generator, so that its neighbours in the batch do not change its luck."""
-    if job.grammar:
-        allowed = torch.frombuffer(bytearray(job.grammar.compute_logit_bias()), dtype=torch.uint8)
-        logits = logits[: len(allowed)].masked_fill(allowed.to(logits.device) == 0, -torch.inf)
-    temperature, top_p = job.request.sampling["temperature"], job.request.sampling.get("top_p", 1.0)
-    if not temperature:
-        return int(logits.argmax())
-    chances, tokens = torch.softmax(logits / temperature, -1), None
-    if top_p < 1:
-        chances, tokens = chances.sort(descending=True)
-        chances = chances[: int(torch.searchsorted(chances.cumsum(0), top_p)) + 1]
-    totals = chances.cumsum(0)
-    place = int(torch.searchsorted(totals, totals[-1] * (1 - job.rng.random())))
-    return place if tokens is None else int(tokens[place])

@@ -12,11 +12,12 @@ import transformers
 import trl
 
 from pairsmith.errors import Reject
-from pairsmith.llm.local.loading import context_length, unsharded
+from pairsmith.llm.local.loading import context_length
 from pairsmith.trainers.loading import load_base
 from pairsmith.trainers.online import formulas
 from pairsmith.trainers.options import RunsAnywhere, usage_errors
 from pairsmith.trainers.tokens import Messages, encode_whole
+from pairsmith.trainers.upstream import unsharded
 
 _BATCH_TOKENS = 4096
 
