@@ -17,8 +17,10 @@ import random_models
 import torch
 
 from pairsmith.llm import ModelSettings
+from pairsmith.llm.local import LocalBackend
 from pairsmith.llm.local.loading import free_memory, load_model
-from pairsmith.trainers import train
+from pairsmith.llm.types import Request
+from pairsmith.trainers import dry_run, train
 from pairsmith.trainers.offline import packing, scoring
 from pairsmith.trainers.tokens import encode
 
@@ -26,8 +28,8 @@ Figures = dict[str, Any]
 
 GPU = torch.cuda.is_available()
 BATCH = 8  # The trainers' default.
-_NEW_TOKENS = 16
-_ONLINE = {"max_completion_length": _NEW_TOKENS}
+_BETA = 0.1  # Likewise.
+_ONLINE = {"max_completion_length": 16}
 
 
 def run(function: str, folder: Path, **arguments: Any) -> Figures:
@@ -53,7 +55,10 @@ def _scaled(lengths: tuple[int, int], shape: str) -> tuple[int, int]:
     return (30 + lengths[0] // 100, 4 + lengths[1] // 100) if shape == "toy" else lengths
 
 
-def _train(folder: Path, shape: str, lora: bool, method: str, lengths: list[tuple[int, int]], **options: Any) -> Path:
+def _arguments(
+    folder: Path, shape: str, lora: bool, method: str, lengths: list[tuple[int, int]], **options: Any
+) -> dict[str, Any]:
+    """Those of `train` and `dry_run`."""
     data = random_models.save_build(folder / "data", random_models.rows_for(lengths))
     if method == "hair":
         options |= {"encoder": random_models.save_encoder(folder / "encoder"), "reward_rounds": 1, **_ONLINE}
@@ -64,7 +69,7 @@ def _train(folder: Path, shape: str, lora: bool, method: str, lengths: list[tupl
         method, options = "mapl", options | {"reward_model": True}
     shutil.rmtree(folder / "trained", ignore_errors=True)
     options |= {"use_peft": lora, "save_strategy": "no", "logging_steps": 1, "disable_tqdm": True}
-    return train(method, data, _model(folder, shape), folder / "trained", **options)
+    return {"method": method, "data": data, "model": _model(folder, shape), **options}
 
 
 def train_briefly(
@@ -88,18 +93,23 @@ def train_briefly(
         torch.cuda.reset_peak_memory_stats()
         options |= {"device_memory": gigabytes} if gigabytes else {}
     rows = [_scaled(lengths, shape)] * (BATCH * (steps + 1))
-    out = _train(folder, shape, lora, method, rows, max_steps=steps, **options)
+    arguments = _arguments(folder, shape, lora, method, rows, max_steps=steps, **options)
+    plan = dry_run(**arguments)
+    out = train(out=folder / "trained", **arguments)
     state = max(out.rglob("trainer_state.json"), key=lambda path: path.stat().st_mtime_ns)
     log = json.loads(state.read_text(encoding="utf-8"))["log_history"]
     norms = [entry["grad_norm"] for entry in log if "grad_norm" in entry]
     assert len(norms) == steps and all(map(math.isfinite, norms)) and any(norms), f"gradient norms of {norms}"
-    record = json.loads((out / "pairsmith_run.json").read_text(encoding="utf-8"))
-    figures = {"seconds a step": round(log[-1]["train_runtime"] / steps, 2)}
-    figures["predicted GB"] = round(record.get("predicted_bytes", 0) / 1e9, 1)
+    figures = {"seconds a step": round(log[-1]["train_runtime"] / steps, 2), "tokens a pass": plan.max_batch_tokens}
+    figures["predicted GB"] = round(plan.needed / 1e9, 1)
     if GPU:
         figures["measured GB"] = round(torch.cuda.max_memory_allocated() / 1e9, 1)
         torch.cuda.set_per_process_memory_fraction(1.0)
     return figures
+
+
+def _on(model: Any, batch: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name: part.to(model.device) for name, part in batch.items()}
 
 
 @torch.no_grad()
@@ -112,7 +122,7 @@ def packed_against_plain(folder: Path, shape: str, lora: bool) -> Figures:
         rows.append(dict(zip(("prompt_ids", "response_ids"), zip(*sequences, strict=True), strict=True)))
 
     def log_probs(share: str) -> torch.Tensor:
-        batch = {name: part.to(model.device) for name, part in packing.Collator(0, share)(rows).items()}
+        batch = _on(model, packing.Collator(0, share)(rows))
         assert ("subtree_ends" in batch) == (share == "always")
         return scoring.log_probs(model, batch, model.dtype, fused=False)[0]
 
@@ -156,5 +166,37 @@ def local_beside_generate(folder: Path, shape: str, lora: bool) -> Figures:
 
 
 def local_on_trained(folder: Path, shape: str, lora: bool) -> Figures:
-    """A model learns one reply by heart, and `local:` has to say it and stop."""
-    return {}
+    """The saved model gives a response the log-probability that the trainer gave it, and answers in a schema."""
+    lengths = [_scaled((100, 100), shape)] * BATCH
+    arguments = _arguments(folder, shape, lora, "dpo", lengths, max_steps=3, learning_rate=1e-3 if lora else 1e-5)
+    rows = random_models.rows_for(lengths)
+    arguments["data"] = random_models.save_build(folder / "data", rows, test=True)
+    out = train(out=folder / "trained", precompute_ref_log_probs=False, **arguments)
+    logged = json.loads((out / "eval_results.json").read_text(encoding="utf-8"))
+    trainers, moved = logged["eval_logps/chosen"], logged["eval_rewards/chosen"] / _BETA
+    free_memory()
+
+    settings = ModelSettings(spec=f"local:{out}")
+    model, tokenizer = load_model(settings)
+    sequences = [encode(tokenizer, row["prompt"], row["chosen"]) for row in rows["dpo"]]
+    batch = _on(model, packing.Collator(0, "never")([{"prompt_ids": [x], "response_ids": [y]} for x, y in sequences]))
+    with torch.no_grad():
+        gap = scoring.log_probs(model, batch, model.dtype, fused=False)[0].mean().item() - trainers
+    assert abs(gap) < abs(moved) / 5, f"training moved it by {moved}, and the saved model is off by {gap}"
+    del model
+    free_memory()
+
+    schema = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+    request = Request(
+        "", rows["dpo"][0]["prompt"], 0, 32, {"temperature": 0.7}, schema | {"additionalProperties": False}
+    )
+    assert list(json.loads(asyncio.run(_reply(settings, request)))) == ["ok"]
+    return {"training moved a log-probability by": round(moved, 2), "the saved model is off by": round(gap, 2)}
+
+
+async def _reply(settings: ModelSettings, request: Request) -> str:
+    backend = LocalBackend(settings)
+    try:
+        return (await backend.complete(request)).text
+    finally:
+        await backend.release()

@@ -112,13 +112,14 @@ def rows_for(lengths: list[tuple[int, int]]) -> dict[str, Rows]:
     return rows
 
 
-def save_build(folder: Path, rows: Mapping[str, Rows]) -> str:
-    """In the layout of `pairsmith build`."""
+def save_build(folder: Path, rows: Mapping[str, Rows], *, test: bool = False) -> str:
+    """In the layout of `pairsmith build`. With `test`, the same rows are the test split too."""
     configs = []
     for config, table in rows.items():
         path = f"data/{config}/train-{digest(table)}.parquet"
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         datasets.Dataset.from_list(table).to_parquet(folder / path)
-        configs.append({"config_name": config, "data_files": [{"split": "train", "path": path}]})
+        files = [{"split": split, "path": path} for split in (("train", "test") if test else ("train",))]
+        configs.append({"config_name": config, "data_files": files})
     (folder / "README.md").write_text(f"---\n{yaml.safe_dump({'configs': configs})}---\n", encoding="utf-8")
     return str(folder)

@@ -69,7 +69,7 @@ def read_notes(name: str, revision: str | None = None) -> Notes:
         raise UsageError(f"Cannot read {path}: {error.errors()[0]['loc'][0]} is not as `train` writes it.") from None
 
 
-def write_notes(folder: Path, template_options: dict[str, Any], vocab_size: int, base: str | None) -> None:
+def write_notes(folder: Path, template_options: dict[str, Any], vocab_size: int | None, base: str | None) -> None:
     """`base` is that of an adapter."""
     notes = Notes(template_options=template_options, vocab_size=vocab_size)
     if base and Path(base).is_dir():
@@ -84,6 +84,8 @@ def base_of(name: str, revision: str | None = None, *, checked: bool = True) -> 
     if not config:
         return None
     base, notes = str(config.get("base_model_name_or_path") or ""), read_notes(name, revision)
+    if config.get("revision") and not notes.base_path and not Path(base).is_dir():
+        return Base(base, config["revision"])
     # The two may have been moved together. Release 0.1 kept the path as it was typed, most likely above the adapter.
     places = [Path(name) / notes.base_path] if notes.base_path else []
     places += [Path(base), *(parent / base for parent in Path(name).resolve().parents)]

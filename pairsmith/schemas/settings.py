@@ -37,7 +37,7 @@ def from_sources(
     """Flags win over pairs, and pairs over the file. Names may be dotted, and a flag that is None was not given."""
     fields = dict(flat_fields(model))
     given = list(read_options(Path(file)).items()) if file else []
-    given += pairs.items() if isinstance(pairs, Mapping) else map(_pair, pairs)
+    given += pairs.items() if isinstance(pairs, Mapping) else map(split_pair, pairs)
     given += [(name, value) for name, value in flags.items() if value is not None]
     tree: dict[str, Any] = {}
     for name, value in given:
@@ -62,7 +62,7 @@ def read_options(path: Path) -> dict[str, Any]:
     return options or {}
 
 
-def _pair(pair: str) -> tuple[str, Any]:
+def split_pair(pair: str) -> tuple[str, Any]:
     name, equals, value = pair.partition("=")
     if not equals:
         raise UsageError(f"--set takes KEY=VALUE, not {pair!r}.")

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pairsmith.constraints.catalog import kinds_for_one_run
-from pairsmith.errors import UsageError, require_extra
+from pairsmith.errors import CheckFailed, UsageError, require_extra
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.moved import keep_old_names
 
-# Each module has `run(job: Job) -> None`.
+if TYPE_CHECKING:
+    from pairsmith.trainers.plan import TrainingPlan
+
+# Each module has `run(job: Job) -> TrainingPlan`, which stops at the plan in a dry run.
 _METHODS = {
     "sft": "offline.sft",
     "dpo": "offline.dpo",
@@ -31,10 +34,11 @@ _CLASSES = {
     "online.constraint_grpo": ("GRPOTrainer",),
     "online.hair.trainer": ("HAIRTrainer",),
     "online.hipo": ("HIPOTrainer",),
+    "plan": ("TrainingPlan",),
 }
 _HOME = {name: module for module, names in _CLASSES.items() for name in names}
 
-__all__ = ["train", *_HOME]
+__all__ = ["dry_run", "train", *_HOME]
 
 keep_old_names()
 
@@ -50,17 +54,38 @@ def train(
 ) -> Path:
     """Train `model` on `data`, a built folder, a Hub dataset or a list of them, and return the result's folder.
 
-    `options` are `merge`, `judge`, `judge_base_url`, `budget`, and the fields of the method's TRL config and of TRL's
-    `ModelConfig`. `config` is a YAML, JSON or TOML file of the same, which arguments override.
+    `options` are the command's flags, such as `merge`, `judge` and `max_batch_tokens`, and the fields of the method's
+    TRL config and of TRL's `ModelConfig`. `settings` takes dotted names too, such as `{"judge.max_tokens": 256}`.
+    `config` is a YAML, JSON or TOML file of the same, which arguments override.
     """
+    job, plan = _run(method, config, {"data": data, "model": model, "out": out, **options})
+    if job.dry_run:
+        print(plan)
+        if not plan.fits:
+            raise CheckFailed("The run would not fit in memory.")
+    return job.out
+
+
+def dry_run(
+    method: str,
+    data: str | Path | Sequence[str | Path] | None = None,
+    model: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    **options: Any,
+) -> "TrainingPlan":
+    """What `train` would do with these arguments: its rows, tokens, steps and memory. No weights are loaded."""
+    return _run(method, config, {"data": data, "model": model, **options, "dry_run": True})[1]
+
+
+def _run(method: str, config: str | Path | None, given: dict[str, Any]) -> tuple[Job, "TrainingPlan"]:
     if method not in _METHODS:
         raise UsageError(f"There is no training method {method!r}. Choose one of: {', '.join(_METHODS)}.")
-    job = Job.create(method, config, {"data": data, "model": model, "out": out, **options})
-    if method not in _JUDGED and (job.judge or job.judge_base_url or job.budget is not None):
+    job = Job.create(method, config, given)
+    if method not in _JUDGED and (job.judge or job.judge_base_url or job.judge_fields or job.budget is not None):
         raise UsageError(f"`train {method}` calls no judge, so it takes no --judge, --judge-base-url or --budget.")
     with kinds_for_one_run():
-        import_module(_module(_METHODS[method])).run(job)
-    return job.out
+        return job, import_module(_module(_METHODS[method])).run(job)
 
 
 def _module(name: str) -> str:

@@ -32,6 +32,9 @@ def ignored_options(job: Job, config: Any, options: ModelOptions, judge: ModelSe
         for field in config.judge_settings or ():
             if unfit := unfit_for_model(field, judge):
                 ignored[f"{field} in --judge-settings"] = unfit
+        for field in job.judge_fields:
+            if unfit := unfit_for_model(field, judge):
+                ignored[f"judge.{field}"] = unfit
     return ignored
 
 

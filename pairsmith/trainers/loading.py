@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import peft
+import torch
 import transformers
 import trl
-from accelerate import PartialState
-from trl.trainer.reward_trainer import suppress_seqcls_warning
-from trl.trainer.utils import create_model_from_path
 
 from pairsmith.errors import UsageError
+from pairsmith.llm.local.loading import with_adapter
+from pairsmith.llm.saved import ADAPTER_FILE, Base, base_of
+from pairsmith.trainers import upstream
 from pairsmith.trainers.data import config_names, load_data, missing_config
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.options import ModelOptions, usage_errors
+from pairsmith.trainers.record import dtype_begun_with
 
 # Programs written for 0.1 import all of these from here.
 __all__ = ["config_names", "is_adapter", "load_base", "load_data", "missing_config", "model_arguments", "say"]
@@ -22,8 +24,83 @@ __all__ = ["config_names", "is_adapter", "load_base", "load_data", "missing_conf
 
 def say(message: str) -> None:
     """Tell the user, once however many processes there are."""
-    if not PartialState._shared_state or PartialState().is_main_process:
+    if upstream.is_main_process():
         print(message, file=sys.stderr, flush=True)
+
+
+def is_adapter(model: str) -> bool:
+    return (Path(model) / ADAPTER_FILE).exists()
+
+
+def model_config(model: Any, args: Any, revision: str | None = None) -> Any:
+    """The config of a model, or of the one that a name stands for: for an adapter, that is its base's."""
+    if not isinstance(model, str):
+        return model.config
+    loading = {"revision": revision, "trust_remote_code": args.trust_remote_code, **(args.model_init_kwargs or {})}
+    source = (is_adapter(model) and base_of(model)) or Base(model, loading["revision"])
+    trust = loading["trust_remote_code"]
+    return transformers.AutoConfig.from_pretrained(source.name, revision=source.revision, trust_remote_code=trust)
+
+
+def saved_dtype(config: Any) -> str:
+    name = str(config.dtype or config.get_text_config().dtype).removeprefix("torch.")
+    return name if name in ("bfloat16", "float16") else "float32"
+
+
+def default_dtype(config: Any, is_frozen: bool, device: torch.device) -> str:
+    """Weights that are trained need float32, and most CPUs are slow in anything else."""
+    return saved_dtype(config) if is_frozen and device.type != "cpu" else "float32"
+
+
+def dtype_of(job: Job, config: Any, options: ModelOptions, device: torch.device) -> str:
+    """The dtype in which this job loads its model."""
+    shape = model_config(job.model, config, options.model_revision)
+    asked = (config.model_init_kwargs or {}).get("dtype") or options.dtype or dtype_begun_with(job)
+    if asked == "auto":
+        return saved_dtype(shape)
+    is_frozen = options.use_peft or is_adapter(job.model)
+    return str(asked).removeprefix("torch.") if asked else default_dtype(shape, is_frozen, device)
+
+
+def place_on_one_device(args: Any, loading: dict[str, Any]) -> dict[str, Any]:
+    """What to add to `from_pretrained`'s arguments. TRL's default would spread a model over GPUs, RAM and disk."""
+    if "device_map" in loading or args.world_size > 1 or args.device.type in ("cpu", "mps") or args.deepspeed_plugin:
+        return {}
+    if args.n_gpu > 1:
+        say(
+            f"{args.n_gpu} GPUs are visible, and this process trains on the first. To use them all, run: "
+            f"accelerate launch --num_processes {args.n_gpu} -m pairsmith train ..."
+        )
+        upstream.use_one_gpu(args)
+    return {"device_map": {"": str(args.device)}}
+
+
+def load_tokenizer(job: Job, config: Any, options: ModelOptions) -> Any:
+    """Also refuses a --model that cannot be trained with these options."""
+    if job.model.startswith(("openai:", "vllm:")):
+        raise UsageError(f"`train` needs weights, not a server: give --model a folder or a Hub name, not {job.model}.")
+    if job.model.startswith((".", "/")) and not Path(job.model).is_dir():
+        raise UsageError(f"--model {job.model} is not a folder.")
+    for asked, name in ((options.load_in_4bit or options.load_in_8bit, "A quantised model"), (job.merge, "--merge")):
+        if asked and not (options.use_peft or is_adapter(job.model)):
+            raise UsageError(f"{name} needs LoRA. Add --use-peft.")
+    source = {"revision": options.model_revision, "trust_remote_code": config.trust_remote_code}
+    with usage_errors(f"Cannot load --model {job.model}"):
+        model_config(job.model, config, options.model_revision)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(job.model, **source)
+    if options.chat_template_path:
+        with usage_errors("Cannot read --chat-template-path"):
+            tokenizer.chat_template = Path(options.chat_template_path).read_text(encoding="utf-8")
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token
+    return tokenizer
+
+
+def lora_config(options: ModelOptions, *, reward: bool) -> Any:
+    if reward:
+        options.lora_task_type = "SEQ_CLS"
+    with usage_errors("Bad LoRA options"):
+        return trl.get_peft_config(options)
 
 
 def model_arguments(job: Job, config: Any, options: ModelOptions, *, reward: bool = False) -> dict[str, Any]:
@@ -32,54 +109,37 @@ def model_arguments(job: Job, config: Any, options: ModelOptions, *, reward: boo
     The model stays a name, which TRL loads with `config.model_init_kwargs`, set here. A folder that holds a LoRA
     adapter is loaded, and that adapter goes on training.
     """
-    if job.model.startswith(("openai:", "vllm:")):
-        raise UsageError(f"`train` needs weights, not a server: give --model a folder or a Hub name, not {job.model}.")
-    if job.model.startswith((".", "/")) and not Path(job.model).is_dir():
-        raise UsageError(f"--model {job.model} is not a folder.")
-    adapter = is_adapter(job.model)
+    tokenizer, adapter = load_tokenizer(job, config, options), is_adapter(job.model)
+    options.dtype = dtype_of(job, config, options, config.device)
     quantization = trl.get_quantization_config(options)
-    for asked, name in ((quantization is not None, "A quantised model"), (job.merge, "--merge")):
-        if asked and not (options.use_peft or adapter):
-            raise UsageError(f"{name} needs LoRA. Add --use-peft.")
-    source = {"revision": options.model_revision, "trust_remote_code": config.trust_remote_code}
     config.model_init_kwargs = {
-        "dtype": options.dtype,
         "attn_implementation": options.attn_implementation,
-        **source,
+        "revision": options.model_revision,
+        "trust_remote_code": config.trust_remote_code,
         **(config.model_init_kwargs or {}),
+        "dtype": options.dtype,
     }
-    if reward:
-        options.lora_task_type = "SEQ_CLS"
     with usage_errors(f"Cannot load --model {job.model}"):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(job.model, **source)
         model = _load_adapter(job.model, config, quantization, reward) if adapter else job.model
-    if options.chat_template_path:
-        with usage_errors("Cannot read --chat-template-path"):
-            tokenizer.chat_template = Path(options.chat_template_path).read_text(encoding="utf-8")
-    if tokenizer.pad_token is None:
-        tokenizer.pad_token = tokenizer.eos_token
-    with usage_errors("Bad LoRA options"):
-        lora = None if adapter else trl.get_peft_config(options)
     return {
         "model": model,
         "processing_class": tokenizer,
-        "peft_config": lora,
+        "peft_config": None if adapter else lora_config(options, reward=reward),
         "quantization_config": None if adapter else quantization,
     }
 
 
-def is_adapter(model: str) -> bool:
-    return (Path(model) / "adapter_config.json").exists()
-
-
-def load_base(adapter: str | Path, **kwargs: Any) -> Any:
-    """The model that a saved LoRA adapter belongs on."""
-    saved = peft.PeftConfig.from_pretrained(str(adapter))
+def load_base(adapter: str | Path, adapter_revision: str | None = None, **kwargs: Any) -> Any:
+    """The model that a saved LoRA adapter belongs on. `kwargs` go to its `from_pretrained`."""
+    saved = peft.PeftConfig.from_pretrained(str(adapter), revision=adapter_revision)
+    base = base_of(str(adapter), adapter_revision)
+    assert base is not None
+    kwargs["revision"] = base.revision or kwargs.get("revision")
     if saved.task_type != "SEQ_CLS":
-        return create_model_from_path(saved.base_model_name_or_path, **kwargs)
-    with suppress_seqcls_warning():  # The head is missing from the base, and comes with the adapter.
+        return upstream.create_model_from_path(base.name, **kwargs)
+    with upstream.suppress_seqcls_warning():  # The head is missing from the base, and comes with the adapter.
         classifier = transformers.AutoModelForSequenceClassification
-        return create_model_from_path(saved.base_model_name_or_path, classifier, num_labels=1, **kwargs)
+        return upstream.create_model_from_path(base.name, classifier, num_labels=1, **kwargs)
 
 
 def _load_adapter(path: str, config: Any, quantization: Any, reward: bool) -> Any:
@@ -91,4 +151,9 @@ def _load_adapter(path: str, config: Any, quantization: Any, reward: bool) -> An
         kwargs["quantization_config"] = quantization
     if config.world_size > 1:
         kwargs["device_map"] = None
-    return peft.PeftModel.from_pretrained(load_base(path, **kwargs), path, is_trainable=True)
+    base = load_base(path, **kwargs | place_on_one_device(config, kwargs))
+    model = with_adapter(base, path, is_trainable=True)
+    saved, found = model.peft_config["default"], base_of(path)
+    assert found is not None
+    saved.base_model_name_or_path, saved.revision = found.name, found.revision or kwargs["revision"]
+    return model

@@ -6,13 +6,13 @@ from typing import Any, get_args
 import datasets
 import pyarrow as pa
 from pydantic import BaseModel
-from trl.trainer.utils import global_then_local_main_first
 
 from pairsmith.errors import UsageError
 from pairsmith.schemas.base import digest
 from pairsmith.schemas.configs import CONFIGS
 from pairsmith.trainers.data import NOT_TRAINED_ON, load_data
 from pairsmith.trainers.loading import say
+from pairsmith.trainers.upstream import global_then_local_main_first
 
 Build = Mapping[str, Mapping[str, datasets.Dataset]]  # By config, then by split.
 Renamed = dict[str, dict[str, str]]  # By column, each old value's new one.

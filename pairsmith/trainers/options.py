@@ -11,10 +11,12 @@ import torch
 import trl
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from pairsmith.errors import UsageError, require_extra
+from pairsmith.errors import RunStopped, UsageError, require_extra
 from pairsmith.trainers.job import Job, flag
 
 Config = TypeVar("Config")
+
+MAX_BATCH_TOKENS = 8192
 
 _RENAMED = {
     "gradient_checkpointing": "activation_checkpointing",
@@ -34,6 +36,7 @@ class ModelOptions(trl.ModelConfig):
     """TRL's `ModelConfig`, and a chat template for the methods whose TRL config takes none."""
 
     chat_template_path: str | None = None
+    dtype: str | None = None  # `loading.dtype_of` chooses.
 
 
 def device_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,10 +54,20 @@ def device_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     return {}
 
 
+@dataclasses.dataclass
 class RunsAnywhere:
-    """Mix in before a TRL config, and its defaults work without a GPU."""
+    """Mix in before a TRL config, and its defaults work without a GPU, and with rows of any length.
+
+    Parameters:
+        max_batch_tokens: The most tokens, padding included, in one forward pass. A larger batch is split, and gives
+            the same gradient.
+    """
+
+    max_batch_tokens: int = dataclasses.field(default=MAX_BATCH_TOKENS, kw_only=True)
 
     def __post_init__(self) -> None:
+        if self.max_batch_tokens < 1:
+            raise UsageError(f"--max-batch-tokens must be above 0, not {self.max_batch_tokens}.")
         vars(self).update(device_defaults(vars(self)))
         super().__post_init__()  # type: ignore[misc]
 
@@ -70,7 +83,9 @@ def configure(job: Job, config_class: type[Config], **defaults: Any) -> tuple[Co
     """The job's options, typed and checked. `defaults`, for either class, hold where the user said nothing."""
     config_types, model_types = _field_types(config_class), _field_types(ModelOptions)
     types = model_types | config_types
-    values = dict(defaults)
+    values: dict[str, Any] = defaults | (
+        {} if job.max_batch_tokens is None else {"max_batch_tokens": job.max_batch_tokens}
+    )
     for name, value in job.options.items():
         name = _RENAMED.get(name, name)
         if name not in types:
@@ -141,5 +156,7 @@ def usage_errors(doing: str) -> Iterator[None]:
     """The libraries refuse bad settings and missing files with built-in exceptions: make those one line."""
     try:
         yield
+    except torch.OutOfMemoryError as error:
+        raise RunStopped(f"{doing}: out of memory. --dry-run says what the run needs, and how to fit it.") from error
     except (ValueError, OSError, ImportError, NotImplementedError, RuntimeError) as error:
         raise UsageError(f"{doing}: {' '.join(str(error).split())[:600]}") from error

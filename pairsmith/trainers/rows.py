@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import datasets
-from trl.trainer.utils import global_then_local_main_first
 
 from pairsmith.errors import Reject, UsageError
+from pairsmith.llm.local.chat import LOST_TURN
 from pairsmith.llm.local.loading import context_length
-from pairsmith.trainers.loading import say
 from pairsmith.trainers.tokens import Messages, check_template, encode, encode_whole
+from pairsmith.trainers.upstream import global_then_local_main_first
 
 # Part of the key under which `datasets` caches tokens: raise it when the tokens of a row change.
-TOKENS_FORMAT = 1
+TOKENS_FORMAT = 2
 
 # The (prompt, response) columns of the sequences that one term of a loss compares.
 Term = Sequence[tuple[str, str]]
@@ -34,6 +34,12 @@ class RowCounts:
         parts += [f"{count:,} left out ({reason})" for reason, count in self.left_out.items()]
         parts += [f"{count:,} loss terms left out ({reason})" for reason, count in self.terms_left_out.items()]
         return "; ".join(parts)
+
+
+def nothing_left(counts: RowCounts, if_too_long: str) -> UsageError:
+    advice = {"longer than": if_too_long, LOST_TURN: "Give a template that shows every turn with --chat-template-path."}
+    hints = [hint for fault, hint in advice.items() if any(fault in reason for reason in counts.left_out)]
+    return UsageError(" ".join([f"Nothing is left to train on: {counts}.", *hints]))
 
 
 def select_variant(dataset: Any, config: str, variant: str, split: str) -> Any:
@@ -93,9 +99,7 @@ def tokenise(
             lost.update(reasons)
     counts = RowCounts(len(kept), dict(rows.most_common()), dict(lost.most_common()))
     if not kept and split == "train":
-        advice = " Raise --max-length." if any("longer than" in reason for reason in rows) else ""
-        raise UsageError(f"Nothing is left to train on: {counts}.{advice}")
-    say(f"{split}: {counts}.")
+        raise nothing_left(counts, "Raise --max-length.")
     return encoded.select(kept).select_columns(["prompt_ids", "response_ids"]) if kept else encoded.select([]), counts
 
 

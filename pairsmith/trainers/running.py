@@ -4,7 +4,7 @@ import dataclasses
 import math
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,13 @@ import transformers
 from transformers.trainer_utils import get_last_checkpoint
 
 from pairsmith.errors import CheckFailed, RunStopped, UsageError
+from pairsmith.llm.local.loading import free_memory
 from pairsmith.schemas.base import digest
-from pairsmith.trainers.ignored_options import warn_of_ignored
 from pairsmith.trainers.job import Job
-from pairsmith.trainers.loading import model_arguments, say
-from pairsmith.trainers.options import ModelOptions, usage_errors
-from pairsmith.trainers.saving import read_record, save, write_record
+from pairsmith.trainers.loading import say
+from pairsmith.trainers.record import is_same_command, learning_options, read_record, without_keys, write_record
+from pairsmith.trainers.saving import save
+from pairsmith.trainers.upstream import fingerprint_of
 
 
 class Progress(transformers.TrainerCallback):
@@ -27,9 +28,13 @@ class Progress(transformers.TrainerCallback):
 
     def __init__(self, out: Path, accelerator: Any) -> None:
         self.out, self.accelerator = out, accelerator
-        self.asked_to_stop = self.stopped = False
+        self.asked_to_stop = self.stopped = self.is_updating = False
+
+    def on_pre_optimizer_step(self, *_: Any, **__: Any) -> None:
+        self.is_updating = True
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.is_updating = False
         # Saving is collective, so all processes must agree on the step.
         asked = torch.tensor(float(self.asked_to_stop), device=self.accelerator.device)
         if self.accelerator.reduce(asked, "sum").item() and state.global_step < state.max_steps:
@@ -63,39 +68,66 @@ class Progress(transformers.TrainerCallback):
 
 def fit(trainer: Any, job: Job) -> None:
     """Train, from a checkpoint if the job names one or if this very run was left unfinished in `job.out`."""
-    data = getattr(trainer.train_dataset, "_fingerprint", job.data)
-    run = digest(job.method, job.model, data, repr(sorted(job.options.items())), trainer.args.world_size)
-    checkpoint = _checkpoint(job, run)
+    data, processes = fingerprint_of(trainer.train_dataset) or job.data, trainer.args.world_size
+    run = digest(job.method, job.model, data, learning_options(job.options), processes)
+    rows = {split: dataclasses.asdict(counts) for split, counts in getattr(trainer, "row_counts", {}).items()}
+
+    def is_this_run(record: dict[str, Any]) -> bool:
+        if "dtype" in record:
+            return record.get("run") == run
+        # Release 0.1's hash covers its own tokenising code, so its runs are known by what else they recorded.
+        began_on = len(list((job.out / record["checkpoint"]).glob("rng_state*")))
+        return is_same_command(record, job) and record.get("rows") == rows and began_on == processes
+
+    checkpoint = find_checkpoint(job, is_this_run)
     trainer.accelerator.wait_for_everyone()
     if trainer.is_world_process_zero():
         settings = {"method": job.method, "data": job.data, "model": job.model, "options": without_keys(job.options)}
         own = checkpoint.name if checkpoint and checkpoint.parent.resolve() == job.out.resolve() else None
-        rows = {split: dataclasses.asdict(counts) for split, counts in getattr(trainer, "row_counts", {}).items()}
-        write_record(job.out, **settings, rows=rows, run=run, checkpoint=own, finished=False)
+        dtype = str(trainer.model.config.dtype).removeprefix("torch.")
+        write_record(job.out, **settings, dtype=dtype, rows=rows, run=run, checkpoint=own, finished=False)
     if checkpoint:
         say(f"Continuing from {checkpoint}.")
     progress = Progress(job.out, trainer.accelerator)
     trainer.add_callback(progress)
+    result = None
     try:
         with progress.catching_signals():
             result = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-    except torch.OutOfMemoryError as error:
-        raise RunStopped(
-            "Out of memory. Lower --per-device-train-batch-size or --max-length, add --use-peft, or shard the model."
-        ) from error
+    except RuntimeError as error:
+        if not _is_out_of_memory(error):
+            raise
     except OSError as error:
         raise RunStopped(f"Training stopped: {error}. The same command continues from the last checkpoint.") from error
+    if result is None:  # Outside the handler, whose traceback holds the tensors of the step that failed.
+        raise _out_of_memory(trainer, job, progress)
     if progress.stopped:
         raise RunStopped(f"Stopped at step {trainer.state.global_step} and saved. The same command continues from it.")
     trainer.save_metrics("train", result.metrics)
     trainer.save_state()
 
 
-def without_keys(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name != "hub_token"}
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
 
 
-def _checkpoint(job: Job, run: str) -> Path | None:
+def _out_of_memory(trainer: Any, job: Job, progress: Progress) -> RunStopped:
+    """Saves the last step, unless the weights are half updated or other processes would have to take part."""
+    trainer.model.zero_grad()
+    free_memory()
+    if progress.is_updating:
+        return RunStopped("Out of memory in the optimiser. --dry-run says what the run needs, and how to fit it.")
+    if trainer.state.global_step and trainer.args.world_size == 1:
+        trainer.save_last_step()
+    saved = read_record(job.out).get("checkpoint")
+    then = f"it continues from {saved}" if saved else "run it again"
+    return RunStopped(
+        f"Out of memory. Give the same command --max-batch-tokens {max(1, trainer.args.max_batch_tokens // 2)}, and "
+        f"{then}. If a single sequence is too much, --dry-run says what else would fit."
+    )
+
+
+def find_checkpoint(job: Job, is_this_run: Callable[[dict[str, Any]], bool]) -> Path | None:
     record = read_record(job.out)
     last = job.out / record["checkpoint"] if record.get("checkpoint") else None
     if job.resume is False:
@@ -103,7 +135,7 @@ def _checkpoint(job: Job, run: str) -> Path | None:
     if job.resume is None:
         if not last or not last.is_dir() or record.get("finished"):
             return None
-        if record.get("run") == run:
+        if is_this_run(record):
             return last
         say(f"{last} is from other options or data, so this run starts afresh. --resume-from-checkpoint would use it.")
         return None
@@ -121,27 +153,13 @@ def finish(trainer: Any, job: Job) -> None:
     """Save, evaluate on the test split if there is one, and mark the run as done."""
     save(trainer, job)
     if trainer.eval_dataset is not None and len(trainer.eval_dataset):
-        trainer.save_metrics("eval", trainer.evaluate())
+        try:
+            trainer.save_metrics("eval", trainer.evaluate())
+        except torch.OutOfMemoryError:
+            say("Warning: the test split was not evaluated, since that ran out of memory.")
     elif trainer.is_world_process_zero():
         (job.out / "eval_results.json").unlink(missing_ok=True)
     if trainer.is_world_process_zero():
         write_record(job.out, finished=True)
     say(f"Saved the model in {job.out}.")
     trainer.end()
-
-
-def run_offline(job: Job, trainer_class: Any, config: Any, options: ModelOptions, splits: Any, **model: bool) -> None:
-    """The whole of an offline run, once its config and its data are chosen."""
-    evaluates = config.eval_strategy != "no"
-    test = splits.get("test") if config.do_eval or evaluates else None
-    if evaluates and not test:
-        raise UsageError(f"{job.data_name} has no test rows for --eval-strategy. Leave it out, or build more rows.")
-    if job.resume:
-        _checkpoint(job, "")  # Refuse a bad one before the model loads.
-    warn_of_ignored(job, config, options)
-    arguments = model_arguments(job, config, options, **model)
-    with usage_errors("Cannot start training"):
-        job.out.mkdir(parents=True, exist_ok=True)
-        trainer = trainer_class(args=config, train_dataset=splits["train"], eval_dataset=test or None, **arguments)
-    fit(trainer, job)
-    finish(trainer, job)

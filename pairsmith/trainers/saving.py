@@ -1,35 +1,23 @@
-"""Writes `--out`: the weights, merged if asked, the model card, and the record of the run."""
+"""Writes `--out`: the weights, merged if asked, and the model card."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 import peft
 
-from pairsmith.trainers.job import RECORD, Job
-from pairsmith.trainers.loading import load_base
+from pairsmith.llm.local.loading import merge_adapter, unsharded, with_adapter
+from pairsmith.llm.saved import base_of, read_notes, write_notes
+from pairsmith.trainers.job import Job
+from pairsmith.trainers.loading import load_base, model_config, saved_dtype
+from pairsmith.trainers.record import RECORD_FORMAT, read_record, write_record
+from pairsmith.trainers.shell import TOKEN_SETTINGS
 
-RECORD_FORMAT = 1
+# Programs written for 0.1 import all of these from here.
+__all__ = ["RECORD_FORMAT", "read_record", "save", "write_record"]
+
 _ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
 _FULL = ("config.json", "model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
-
-
-def read_record(out: Path) -> dict[str, Any]:
-    try:
-        record = json.loads((out / RECORD).read_text(encoding="utf-8"))
-    except (OSError, ValueError):
-        return {}
-    return record if isinstance(record, dict) and record.get("format") == RECORD_FORMAT else {}
-
-
-def write_record(out: Path, **fields: Any) -> None:
-    """Update the record, which also marks the folder as one that `train` may write to again."""
-    out.mkdir(parents=True, exist_ok=True)
-    draft = out / f".{RECORD}.{os.getpid()}"
-    record = read_record(out) | {"format": RECORD_FORMAT, **fields}
-    draft.write_text(json.dumps(record, indent=2, default=str), encoding="utf-8")
-    draft.replace(out / RECORD)
 
 
 def save(trainer: Any, job: Job) -> None:
@@ -38,7 +26,7 @@ def save(trainer: Any, job: Job) -> None:
     lora = isinstance(model, peft.PeftModel)
     if trainer.is_world_process_zero():
         write_record(job.out)
-    trainer.save_model(str(job.out), _internal_call=True)
+    trainer.save_without_pushing(job.out)
     if trainer.args.push_to_hub:
         trainer.push_to_hub(dataset_name=_hub_dataset(job))
     if trainer.is_world_process_zero():
@@ -47,22 +35,32 @@ def save(trainer: Any, job: Job) -> None:
             for stale in job.out.glob(pattern):
                 stale.unlink()
         if job.merge:
-            _merge(job.out, model.config, trainer.args.model_init_kwargs or {})
+            _merge(job, model, trainer)
         _write_card(trainer, job)
     trainer.accelerator.wait_for_everyone()
 
 
-def _merge(out: Path, config: Any, init: dict[str, Any]) -> None:
+def _merge(job: Job, trained: Any, trainer: Any) -> None:
     """Merge into a fresh copy of the base on the CPU, since the trained one may be sharded or quantised."""
-    source = {name: init[name] for name in ("revision", "trust_remote_code", "dtype") if name in init}
-    base = load_base(out, device_map=None, **source)
-    if base.get_input_embeddings().num_embeddings != config.get_text_config().vocab_size:
-        base.resize_token_embeddings(config.get_text_config().vocab_size)
-    base.config.get_text_config().pad_token_id = config.get_text_config().pad_token_id
-    peft.PeftModel.from_pretrained(base, str(out), torch_device="cpu").merge_and_unload().save_pretrained(out)
+    out, args = job.out, trainer.args
+    source, notes = base_of(str(out)), read_notes(str(out))
+    assert source is not None
+    dtype = job.options.get("dtype")
+    if str(dtype).lower() in ("none", "auto"):
+        dtype = saved_dtype(model_config(str(out), args))
+    with unsharded():
+        base = load_base(out, device_map=None, dtype=dtype, trust_remote_code=args.trust_remote_code)
+        merged = merge_adapter(with_adapter(base, str(out)))
+    merged.config.get_text_config().pad_token_id = trained.config.get_text_config().pad_token_id
+    for name in TOKEN_SETTINGS if merged.can_generate() else ():
+        setattr(merged.generation_config, name, getattr(trained.generation_config, name))
+    merged.save_pretrained(out)
     (out / "adapter").mkdir(exist_ok=True)
     for name in _ADAPTER:
         (out / name).replace(out / "adapter" / name)
+    trainer.processing_class.save_pretrained(out / "adapter")
+    for folder, its_base in ((out, None), (out / "adapter", source.name)):
+        write_notes(folder, notes.template_options, notes.vocab_size, its_base)
 
 
 def _hub_dataset(job: Job) -> str | None:

@@ -21,6 +21,7 @@ def encode(tokenizer: Any, prompt: Messages, response: Messages, **template: Any
     Raises `Reject` if the model would not see this row as it is, or if it cannot be split in two.
     """
     chat = chat_for(tokenizer, template_options(template))
+    response = [{**turn, "content": _without_end(chat, turn["content"])} for turn in response]
     head, whole = chat.text(prompt, to_answer=True), chat.text([*prompt, *response], to_answer=False)
     if not whole.startswith(head):
         shared = next((i for i, (a, b) in enumerate(zip(head, whole, strict=False)) if a != b), len(whole))
@@ -61,6 +62,16 @@ def check_template(tokenizer: Any, *, boundary: bool = True, **template: Any) ->
             if problem.reason == BROKEN_BOUNDARY
             else f"Cannot use {tokenizer.name_or_path}: {problem}. {fix}."
         ) from None
+
+
+def _without_end(chat: Chat, text: str) -> str:
+    """Some datasets close each response with the token that the template adds."""
+    end = "" if chat.end_of_turn is None else chat.tokenizer.decode(chat.end_of_turn)
+    if end and text.rstrip().endswith(end):
+        text = text.rstrip().removesuffix(end)
+    if end and end in text:
+        raise Reject("the response has the model's end token in its text")
+    return text
 
 
 def _end_once(chat: Chat, ids: list[int]) -> list[int]:

@@ -63,7 +63,8 @@ class Engine:
         self._template_options = read_notes(*load_options(settings)).template_options
         ends = self._model.generation_config.eos_token_id
         end_of_turn = chat_for(self._tokenizer, self._template_options).end_of_turn
-        self._ends = {self._tokenizer.eos_token_id, end_of_turn, *(ends if isinstance(ends, list) else [ends])} - {None}
+        ends = [self._tokenizer.eos_token_id, end_of_turn, *(ends if isinstance(ends, list) else [ends])]
+        self._ends: set[int] = {token for token in ends if token is not None}
         self._context = context_length(config) or 10**9
         self._size = settings.batch_size
         self._waiting: list[Job] = []
@@ -139,7 +140,10 @@ class Engine:
             if groups[-1] and (self._prefixes or (self._can_join and _padding([*groups[-1], job]) > 256)):
                 groups.append([])
             groups[-1].append(job)
-        batches = [self._read([job.prompt for job in group]) for group in groups]
+        prompts = [tuple(tuple(job.prompt) for job in group) for group in groups]
+        # Samples of one prompt are read once. Joining copies a batch's rows, so the same one can join again.
+        read = {group: self._read(list(map(list, group))) for group in dict.fromkeys(prompts)}
+        batches = [read[group] for group in prompts]
         self._batch, *others = [self._batch, *batches] if self._batch else batches
         if others:
             self._batch.join(others)

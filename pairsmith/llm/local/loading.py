@@ -1,11 +1,15 @@
 """Taking a model's weights into this process, and letting them go."""
 
 import gc
+import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 import transformers
+from transformers.integrations import deepspeed
 
 from pairsmith.errors import UsageError, require_extra
 from pairsmith.llm.revision import load_options
@@ -13,6 +17,7 @@ from pairsmith.llm.saved import Base, base_of, model_file, read_notes
 from pairsmith.schemas.models import EIGHT_BITS, ModelSettings
 
 LOADING = threading.Lock()  # Two loads at once leave tied weights on the meta device.
+_FSDP_LOADING = "FSDP_CPU_RAM_EFFICIENT_LOADING"
 
 
 def placement(settings: ModelSettings) -> tuple[str, str]:
@@ -68,6 +73,19 @@ def merge_adapter(adapted: Any) -> Any:
         plain.weight = torch.nn.Parameter(plain.weight.detach().clone(), requires_grad=False)
         model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
     return adapted.merge_and_unload()
+
+
+@contextmanager
+def unsharded() -> Iterator[None]:
+    """Under ZeRO-3 or FSDP, `from_pretrained` leaves weights empty for the trainer to fill. These models get none."""
+    zero, fsdp = deepspeed._hf_deepspeed_config_weak_ref, os.environ.pop(_FSDP_LOADING, None)
+    deepspeed.unset_hf_deepspeed_config()
+    try:
+        yield
+    finally:
+        deepspeed._hf_deepspeed_config_weak_ref = zero
+        if fsdp is not None:
+            os.environ[_FSDP_LOADING] = fsdp
 
 
 def avoid_cudnn_attention() -> None:

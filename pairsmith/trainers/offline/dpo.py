@@ -3,21 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import trl
 from torch import Tensor
-from trl.trainer.utils import global_then_local_main_first
 
+from pairsmith.trainers import upstream
 from pairsmith.trainers.job import Job, flag
 from pairsmith.trainers.loading import say
 from pairsmith.trainers.merging import load_together
 from pairsmith.trainers.offline import losses
 from pairsmith.trainers.offline.configs import PolicyConfig, trl_loss_options
 from pairsmith.trainers.offline.preference import Metrics, PolicyTrainer, Tokenising, skip_needless_reference
+from pairsmith.trainers.offline.runs import run_offline
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.rows import select_variant
-from pairsmith.trainers.running import run_offline
-
-_TERMS = [[("prompt", "chosen"), ("prompt", "rejected")]]
+from pairsmith.trainers.plan import TrainingPlan
+from pairsmith.trainers.rows import RowCounts, select_variant
 
 
 @dataclass
@@ -31,15 +29,17 @@ class DPOConfig(PolicyConfig):
     variant: Literal["all", "plain", "star"] = "all"
 
 
-class DPOTrainer(PolicyTrainer):
-    """Takes `trl.DPOTrainer`'s arguments, and logs under its names. For its other losses, use that class."""
-
+class _OnPairs(Tokenising):
     config_class = DPOConfig
-    terms = _TERMS
-    _tag_names = ["trl", "dpo", "pairsmith"]
+    terms = [[("prompt", "chosen"), ("prompt", "rejected")]]
 
-    def _tokenise(self, dataset: Any, tokenizer: Any, args: Any, split: str) -> Any:
-        return super()._tokenise(select_variant(dataset, "dpo", args.variant, split), tokenizer, args, split)
+    @classmethod
+    def tokenised(cls, dataset: Any, tokenizer: Any, args: Any, limit: int | None, split: str) -> tuple[Any, RowCounts]:
+        return super().tokenised(select_variant(dataset, "dpo", args.variant, split), tokenizer, args, limit, split)
+
+
+class DPOTrainer(_OnPairs, PolicyTrainer, tags=["dpo"]):
+    """Takes `trl.DPOTrainer`'s arguments, and logs under its names. For its other losses, use that class."""
 
     def _loss(self, d: Tensor, logps: Tensor, lengths: Tensor) -> tuple[Tensor, Metrics]:
         chosen, rejected = (self.beta * d).unbind(1)
@@ -53,21 +53,17 @@ class DPOTrainer(PolicyTrainer):
         }
 
 
-class _TrlLossTrainer(Tokenising, trl.DPOTrainer):
+class _TrlLossTrainer(_OnPairs, upstream.DPOTrainer, tags=["dpo"]):
     """TRL's own batches and losses (IPO, hinge and the rest), on the same checked tokens."""
 
-    config_class = DPOConfig
-    terms = _TERMS
-    _tag_names = DPOTrainer._tag_names
-
-    def _prepare_dataset(self, dataset: Any, processing_class: Any, args: Any, dataset_name: str) -> Any:
-        dataset = select_variant(dataset, "dpo", args.variant, dataset_name)
-        rows = self._tokenise(dataset, processing_class, args, dataset_name)
-        with global_then_local_main_first():
+    def prepare_rows(self, dataset: Any, tokenizer: Any, args: Any, split: str) -> Any:
+        rows = self.as_tokens(dataset, tokenizer, args, split)
+        with upstream.global_then_local_main_first():
             return rows.map(_as_pair, remove_columns=rows.column_names)
 
-    def _precompute_ref_logps(self, dataset: Any, name: str, batch_size: int) -> Any:
-        return super()._precompute_ref_logps(dataset, name, batch_size) if len(dataset) else dataset
+    def with_reference(self, dataset: Any, split: str, batch_size: int) -> Any:
+        with self.within_budget():
+            return super().with_reference(dataset, split, batch_size) if len(dataset) else dataset
 
 
 def _as_pair(row: dict[str, Any]) -> dict[str, list[int]]:
@@ -75,7 +71,7 @@ def _as_pair(row: dict[str, Any]) -> dict[str, list[int]]:
     return {"prompt_ids": row["prompt_ids"][0], "chosen_ids": chosen, "rejected_ids": rejected}
 
 
-def run(job: Job) -> None:
+def run(job: Job) -> TrainingPlan:
     splits = load_together(job.sources, "dpo")
     config, options = configure(job, DPOConfig)
     skip_needless_reference(job, config, len(splits["train"]))
@@ -83,4 +79,4 @@ def run(job: Job) -> None:
     if (theirs := trl_loss_options(config)) and config.share_prefix != "always":
         say(f"Prefixes are not shared: {flag(theirs[0])} needs TRL's own batches.")
         trainer = _TrlLossTrainer
-    run_offline(job, trainer, config, options, splits)
+    return run_offline(job, trainer, config, options, splits)

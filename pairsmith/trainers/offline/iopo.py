@@ -10,10 +10,15 @@ from pairsmith.trainers.merging import load_together
 from pairsmith.trainers.offline import losses
 from pairsmith.trainers.offline.configs import PolicyConfig
 from pairsmith.trainers.offline.preference import Metrics, PolicyTrainer, ranking, skip_needless_reference
+from pairsmith.trainers.offline.runs import run_offline
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.running import run_offline
+from pairsmith.trainers.plan import TrainingPlan
 
 _LOSSES = {"full": losses.iopo, "input-only": losses.iopo_input_only, "output-only": losses.iopo_output_only}
+_PAPER = {
+    "title": "IOPO: Empowering LLMs with Complex Instruction Following via Input-Output Preference Optimization",
+    "id": "2411.06208",
+}
 
 
 @dataclass
@@ -29,17 +34,11 @@ class IOPOConfig(PolicyConfig):
     nll_weight: float = 0.0
 
 
-class IOPOTrainer(PolicyTrainer):
+class IOPOTrainer(PolicyTrainer, tags=["iopo"], title="IOPO", paper=_PAPER):
     """Takes `trl.DPOTrainer`'s arguments, and datasets with `prompt_1`, `response_1`, `prompt_2` and `response_2`."""
 
     config_class = IOPOConfig
     terms = [[(f"prompt_{x}", f"response_{y}") for x, y in ("11", "22", "12", "21")]]
-    _tag_names = ["trl", "iopo", "pairsmith"]
-    _name = "IOPO"
-    _paper = {
-        "title": "IOPO: Empowering LLMs with Complex Instruction Following via Input-Output Preference Optimization",
-        "id": "2411.06208",
-    }
 
     def _loss(self, d: Tensor, logps: Tensor, lengths: Tensor) -> tuple[Tensor, Metrics]:
         d11, d22, d12, d21 = d.unbind(1)
@@ -58,8 +57,8 @@ class IOPOTrainer(PolicyTrainer):
         }
 
 
-def run(job: Job) -> None:
+def run(job: Job) -> TrainingPlan:
     splits = load_together(job.sources, "iopo")
     config, options = configure(job, IOPOConfig)
     skip_needless_reference(job, config, len(splits["train"]))
-    run_offline(job, IOPOTrainer, config, options, splits)
+    return run_offline(job, IOPOTrainer, config, options, splits)

@@ -12,15 +12,19 @@ import trl
 from torch import Tensor
 
 from pairsmith.errors import UsageError
+from pairsmith.trainers import upstream
 from pairsmith.trainers.data import config_names, load_data, missing_config
 from pairsmith.trainers.job import Job, switch
 from pairsmith.trainers.loading import is_adapter, say
 from pairsmith.trainers.merging import merged
 from pairsmith.trainers.offline import losses, scoring
 from pairsmith.trainers.offline.configs import PolicyConfig, SharedPrefix
+from pairsmith.trainers.offline.passes import Batch
 from pairsmith.trainers.offline.preference import Metrics, PolicyTrainer, Slotted, ranking, skip_needless_reference
+from pairsmith.trainers.offline.runs import run_offline
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.running import run_offline
+from pairsmith.trainers.plan import TrainingPlan
+from pairsmith.trainers.rows import RowCounts
 
 _TERMS = [
     [("prompt", "chosen"), ("prompt", "rejected")],
@@ -70,7 +74,7 @@ def _rows(dataset: Any, config: str, columns: tuple[str, ...]) -> Any:
     return dataset.select_columns([name for name in dataset.column_names if name in (*columns, "pair_id")])
 
 
-def _loss(r: Tensor, present: Tensor, a: float, b: float) -> tuple[Tensor, Metrics]:
+def _loss(r: Tensor, present: Tensor, a: float, b: float, detach: bool = False) -> tuple[Tensor, Metrics]:
     """`r` holds the rewards of the sequences of `_TERMS`, and `present` says which of them each row has."""
     chosen, rejected, has = r[:, 0::2], r[:, 1::2], present[:, 0::2]
     has_pref, has_inter, has_intra = has[:, 0], has[:, 0] & has[:, 1], has[:, 2:]
@@ -80,7 +84,8 @@ def _loss(r: Tensor, present: Tensor, a: float, b: float) -> tuple[Tensor, Metri
 
     pref = losses.preference(chosen[:, 0], rejected[:, 0]) * has_pref
     intra = over_intra(losses.preference(chosen[:, 2:], rejected[:, 2:]))
-    inter = losses.mapl_inter(chosen[:, 1], rejected[:, 1], chosen[:, 0], rejected[:, 0]) * has_inter
+    original = r[:, :2].detach() if detach else r[:, :2]
+    inter = losses.mapl_inter(chosen[:, 1], rejected[:, 1], *original.unbind(1)) * has_inter
     margins = chosen - rejected
     terms = [
         (has_pref, {"losses/pref": pref, **ranking("pref", margins[:, 0])}),
@@ -94,8 +99,14 @@ def _loss(r: Tensor, present: Tensor, a: float, b: float) -> tuple[Tensor, Metri
 
 @dataclass
 class _Weights:
+    """
+    Parameters:
+        inter_detach: L_inter takes the original pair's margin as a fixed mark, and does not push it down.
+    """
+
     intra_weight: float = 1.0
     inter_weight: float = 1.0
+    inter_detach: bool = dataclasses.field(default=False, kw_only=True)
 
 
 @dataclass
@@ -110,48 +121,42 @@ class MAPLRewardConfig(_Weights, SharedPrefix, trl.RewardConfig):
 
 class _Joined(Slotted):
     terms = _TERMS
-    _tag_names = ["trl", "mapl", "pairsmith"]
-    _name = "MAPL"
-    _paper = _PAPER
 
-    def _tokenise(self, dataset: Any, tokenizer: Any, args: Any, split: str) -> Any:
+    @classmethod
+    def tokenised(cls, dataset: Any, tokenizer: Any, args: Any, limit: int | None, split: str) -> tuple[Any, RowCounts]:
         if "inter_prompt" not in (dataset.column_names or ()):
             raise UsageError("The MAPL trainers take the dataset that `join_mapl(dpo, intra, inter)` returns.")
         off = ["inter_prompt"] * (not args.inter_weight) + ["a_response", "b_response"] * (not args.intra_weight)
         for name in off if len(dataset) else ():
             dataset = dataset.remove_columns(name).add_column(name, [""] * len(dataset))
-        return super()._tokenise(dataset, tokenizer, args, split)
+        return super().tokenised(dataset, tokenizer, args, limit, split)
+
+    def _terms_loss(self, r: Tensor, present: Tensor) -> tuple[Tensor, Metrics]:
+        return _loss(r, present, self.args.intra_weight, self.args.inter_weight, self.args.inter_detach)
 
 
-class MAPLTrainer(_Joined, PolicyTrainer):
+class MAPLTrainer(_Joined, PolicyTrainer, tags=["mapl"], title="MAPL", paper=_PAPER):
     """Takes `trl.DPOTrainer`'s arguments, and datasets from `join_mapl`."""
 
     config_class = MAPLConfig
 
     def _loss(self, d: Tensor, logps: Tensor, lengths: Tensor) -> tuple[Tensor, Metrics]:
-        return _loss(self.beta * d, lengths > 0, self.args.intra_weight, self.args.inter_weight)
+        return self._terms_loss(self.beta * d, lengths > 0)
 
 
-class MAPLRewardTrainer(_Joined, trl.RewardTrainer):
+class MAPLRewardTrainer(_Joined, upstream.RewardTrainer, tags=["mapl"], title="MAPL", paper=_PAPER):
     """Takes `trl.RewardTrainer`'s arguments, and datasets from `join_mapl`."""
 
     config_class = MAPLRewardConfig
-    _whole = True
+    is_reward_model = True
 
-    def __init__(self, *positional: Any, **named: Any) -> None:
-        super().__init__(*positional, **named)
-        self._install_collator()
-
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        r = scoring.rewards(model, getattr(self.model, "score", None), inputs, self._mask_dtype)
-        rows, metrics = _loss(r, scoring.lengths(inputs) > 0, self.args.intra_weight, self.args.inter_weight)
+    def row_losses(self, model: Any, batch: Batch) -> tuple[Tensor, Metrics]:
+        r = scoring.rewards(model, getattr(self.model, "score", None), batch, self._mask_dtype)
+        rows, metrics = self._terms_loss(r, scoring.lengths(batch) > 0)
         if self.args.center_rewards_coefficient is not None:
             metrics["losses/center"] = (r[:, 0] + r[:, 1]) ** 2
             rows = rows + self.args.center_rewards_coefficient * metrics["losses/center"]
-        self._record(rows, metrics, inputs)
-        return (rows.mean(), r) if return_outputs else rows.mean()
+        return rows, metrics
 
 
 def load_mapl(sources: Sequence[str]) -> dict[str, Any]:
@@ -171,7 +176,7 @@ def load_mapl(sources: Sequence[str]) -> dict[str, Any]:
     return {split: join_mapl(*(parts.get(name, {}).get(split) for name in _CONFIGS)) for split in ("train", "test")}
 
 
-def run(job: Job) -> None:
+def run(job: Job) -> TrainingPlan:
     rest = dict(job.options)
     reward = switch("reward_model", rest.pop("reward_model", False))
     splits = load_mapl(job.sources)
@@ -180,10 +185,7 @@ def run(job: Job) -> None:
         reward_config, options = configure(typed, MAPLRewardConfig)
         # An adapter alone does not say that its head has one label, so `from_pretrained` could not load it.
         merge = job.merge or options.use_peft or is_adapter(job.model)
-        run_offline(
-            dataclasses.replace(job, merge=merge), MAPLRewardTrainer, reward_config, options, splits, reward=True
-        )
-    else:
-        config, options = configure(typed, MAPLConfig)
-        skip_needless_reference(job, config, len(splits["train"]))
-        run_offline(job, MAPLTrainer, config, options, splits)
+        return run_offline(dataclasses.replace(job, merge=merge), MAPLRewardTrainer, reward_config, options, splits)
+    config, options = configure(typed, MAPLConfig)
+    skip_needless_reference(job, config, len(splits["train"]))
+    return run_offline(job, MAPLTrainer, config, options, splits)

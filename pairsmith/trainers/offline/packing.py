@@ -5,12 +5,16 @@ has in its own sequence and attends to its ancestors alone, so the model compute
 The plain layout, a sequence a row, is the same thing with nothing shared.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from pairsmith.trainers.offline.passes import Size
+from pairsmith.trainers.upstream import attention_of
 
 IGNORE = -100
 
@@ -65,8 +69,8 @@ def obstacle(model: Any, *, aux_loss: bool = False) -> str | None:
     config = model.config
     if config.model_type not in PACKABLE or config.__class__.__module__.startswith("transformers_modules"):
         return f"{config.model_type} models are not known to take a tree-shaped attention mask"
-    if config._attn_implementation not in ("sdpa", "eager"):
-        return f"{config._attn_implementation} attention takes no tree-shaped mask (sdpa and eager do)"
+    if attention_of(config) not in ("sdpa", "eager"):
+        return f"{attention_of(config)} attention takes no tree-shaped mask (sdpa and eager do)"
     if aux_loss:
         return "the experts' load-balancing loss needs every token of every sequence"
     if any(adapter.is_prompt_learning for adapter in getattr(model, "peft_config", {}).values()):
@@ -78,6 +82,32 @@ def sliding_window(config: Any) -> int | None:
     """The longest sequence that every layer sees whole."""
     kinds = getattr(config, "layer_types", None) or ["sliding_attention"]
     return getattr(config, "sliding_window", None) if "sliding_attention" in kinds else None
+
+
+def _steps(prompt: list[int], response: list[int]) -> list[Step]:
+    return list(zip((prompt + response)[:-1], [IGNORE] * (len(prompt) - 1) + response, strict=True))
+
+
+class Extent(NamedTuple):
+    """How many tokens a row takes."""
+
+    sequences: int
+    longest: int
+    as_tree: int | None  # None if it cannot be packed.
+    scored: int
+
+    def size(self, max_tokens: float, multiple_of: int = 1) -> Size:
+        """A tree cannot be split, so a row whose tree is over the budget stays plain."""
+        tree, longest = (math.ceil((width or 0) / multiple_of) * multiple_of for width in (self.as_tree, self.longest))
+        return Size(1, tree) if 0 < tree <= max_tokens else Size(self.sequences, longest)
+
+
+def extent_of(row: dict[str, Any], shares: bool, window: int | None) -> Extent:
+    pairs = zip(row["prompt_ids"], row["response_ids"], strict=True)
+    sequences = {slot: _steps(prompt, response) for slot, (prompt, response) in enumerate(pairs) if response}
+    longest = max(map(len, sequences.values()))
+    tree = len(grow(sequences).steps) if shares and not (window and longest > window) else None
+    return Extent(len(sequences), longest, tree, sum(map(len, row["response_ids"])))
 
 
 @dataclass
@@ -93,20 +123,22 @@ class Collator:
     hidden_size: int = 4096
     window: int | None = None
     pad_to_multiple_of: int | None = None
+    max_tokens: float = math.inf
+
+    def size_of(self, row: dict[str, Any]) -> Size:
+        extent = extent_of(row, self.share_prefix != "never", self.window)
+        return extent.size(self.max_tokens, self.pad_to_multiple_of or 1)
 
     def __call__(self, rows: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
         slots = len(rows[0]["prompt_ids"])
         sequences = {
-            number * slots + slot: list(
-                zip((prompt + response)[:-1], [IGNORE] * (len(prompt) - 1) + response, strict=True)
-            )
+            number * slots + slot: _steps(prompt, response)
             for number, row in enumerate(rows)
             for slot, (prompt, response) in enumerate(zip(row["prompt_ids"], row["response_ids"], strict=True))
             if response
         }
         trees, packed = self._choose(sequences, slots)
-        step = self.pad_to_multiple_of or 1
-        width = -(-max(len(tree.steps) for tree in trees) // step) * step
+        width = self._width(trees)
         longest = max(len(response) for row in rows for response in row["response_ids"])
         targets = torch.full((len(rows) * slots, longest), -1)
         steps = torch.tensor([self.pad_token_id, IGNORE]).repeat(len(trees), width, 1)
@@ -132,7 +164,7 @@ class Collator:
         return batch
 
     def _choose(self, sequences: dict[int, list[Step]], slots: int) -> tuple[list[Tree], bool]:
-        """The cheapest of: a tree for the whole batch, a tree for each row, and no sharing."""
+        """The cheapest within the budget of: a tree for the whole batch, a tree for each row, and no sharing."""
         plain = [grow({key: steps}) for key, steps in sequences.items()]
         # A tree mask replaces the sliding one, so it is right only while the window cuts nothing off.
         if self.share_prefix == "never" or (self.window and max(map(len, sequences.values())) > self.window):
@@ -143,7 +175,12 @@ class Collator:
         layouts = [([grow(row) for row in by_row.values()], True), ([grow(sequences)], True)]
         if self.share_prefix == "auto":
             layouts.append((plain, False))
-        return min(layouts, key=lambda layout: self._cost(*layout))
+        within = [layout for layout in layouts if len(layout[0]) * self._width(layout[0]) <= self.max_tokens]
+        return min(within, key=lambda layout: self._cost(*layout), default=(plain, False))
+
+    def _width(self, trees: list[Tree]) -> int:
+        step = self.pad_to_multiple_of or 1
+        return math.ceil(max(len(tree.steps) for tree in trees) / step) * step
 
     def _cost(self, trees: list[Tree], packed: bool) -> float:
         """A layer spends about 24h² on a token and 4h on each key it scores; a causal kernel skips half the keys."""

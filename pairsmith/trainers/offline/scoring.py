@@ -21,7 +21,8 @@ def log_probs(
         return _per_slot(output.log_probs[:, -labels.shape[1] :], batch), output
     scored = labels != IGNORE
     output = model(**inputs, logits_to_keep=scored)
-    picked = -torch.nn.functional.cross_entropy(output.logits.float(), labels[scored], reduction="none")
+    logits = output.logits.to(labels.device).float()
+    picked = -torch.nn.functional.cross_entropy(logits, labels[scored], reduction="none")
     return _per_slot(picked.new_zeros(labels.shape).masked_scatter(scored, picked), batch), output
 
 
@@ -35,7 +36,7 @@ def rewards(model: Any, head: Any, batch: dict[str, Tensor], dtype: torch.dtype)
     with head.register_forward_hook(lambda module, arguments, scores: seen.append(scores)):
         pooled = model(**inputs).logits
     # DDP and FSDP hook the backward pass onto what the model returned, so that has to stay in the graph.
-    return _per_slot(seen[0].squeeze(-1), batch) + 0 * pooled.sum()
+    return _per_slot(seen[0].squeeze(-1), batch) + 0 * pooled.sum().to(batch["targets"].device)
 
 
 def lengths(batch: dict[str, Tensor]) -> Tensor:
@@ -51,5 +52,5 @@ def _inputs(batch: dict[str, Tensor], dtype: torch.dtype) -> dict[str, Any]:
 
 
 def _per_slot(values: Tensor, batch: dict[str, Tensor]) -> Tensor:
-    targets = batch["targets"].to(values.device)
-    return values.float().flatten()[targets.clamp(min=0)].masked_fill(targets < 0, 0).sum(-1)
+    targets = batch["targets"]  # A model that is spread over several GPUs leaves its output on the last.
+    return values.to(targets.device).float().flatten()[targets.clamp(min=0)].masked_fill(targets < 0, 0).sum(-1)

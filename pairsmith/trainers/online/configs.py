@@ -54,6 +54,11 @@ class RolloutConfig(RunsAnywhere, trl.GRPOConfig):
             raise UsageError("""--chat-template-kwargs takes a JSON object, as in '{"enable_thinking": true}'.""")
         self.chat_template_kwargs: dict[str, Any] = {"enable_thinking": False, **(self.chat_template_kwargs or {})}
 
+    @property
+    def prompts_in_a_batch(self) -> int:
+        """Those that all processes together sample for at once."""
+        return self.generation_batch_size // (self.num_generations or 1)
+
     def _require(self, limits: str, *names: str) -> None:
         for name in names:
             if getattr(self, name) is None or not _RANGES[limits](getattr(self, name)):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,10 @@ from pairsmith.trainers.online.configs import GRPOConfig
 from pairsmith.trainers.online.judging import judge_settings, without_judge_options
 from pairsmith.trainers.online.logs import save_log
 from pairsmith.trainers.online.processes import together
+from pairsmith.trainers.online.prompts import plan_rollouts
 from pairsmith.trainers.online.rollout_trainer import RolloutTrainer
 from pairsmith.trainers.options import configure, usage_errors
+from pairsmith.trainers.plan import TrainingPlan
 from pairsmith.trainers.running import finish, fit
 from pairsmith.verify.targets import Target
 
@@ -31,14 +34,13 @@ from pairsmith.verify.targets import Target
 _WHOLE, _PARTS = ("rl", "hipo"), ("sft", "dpo", "mapl_inter")
 
 
-class GRPOTrainer(RolloutTrainer):
+class GRPOTrainer(RolloutTrainer, tags=["grpo"]):
     """Takes `trl.GRPOTrainer`'s arguments, with a `Reward` in place of `reward_funcs`.
 
     Its rows have `prompt`, as messages, and `constraints`.
     """
 
     config_class = GRPOConfig
-    _tag_names = ["trl", "grpo", "pairsmith"]
 
     def __init__(
         self, model: Any, args: GRPOConfig, train_dataset: Any, *, reward: Reward | None = None, **named: Any
@@ -47,12 +49,7 @@ class GRPOTrainer(RolloutTrainer):
         super().__init__(model, args, train_dataset, reward_funcs=self.constraint_reward, **named)
 
     def _check_row(self, row: dict[str, Any]) -> None:
-        constraints = Target.read(row["prompt"], row.get("constraints")).constraints
-        if not constraints:
-            raise Reject("it has no constraints")
-        if not kinds_of(constraints) and not self._reward.has_judge:
-            raise Reject("code can check none of its constraints: name a --judge")
-        super()._check_row(row)
+        _check_row(row, self._reward)
 
     def constraint_reward(
         self, prompts: Sequence[Any], completions: Any, completion_ids: Sequence[Sequence[int]], **columns: Any
@@ -60,6 +57,14 @@ class GRPOTrainer(RolloutTrainer):
         answers = self._answers.of(prompts, completion_ids)
         scores = together(lambda: self._reward(prompts, answers, **columns))
         return scores[self.accelerator.process_index * len(prompts) :][: len(prompts)]
+
+
+def _check_row(row: dict[str, Any], reward: Reward) -> None:
+    constraints = Target.read(row["prompt"], row.get("constraints")).constraints
+    if not constraints:
+        raise Reject("it has no constraints")
+    if not kinds_of(constraints) and not reward.has_judge:
+        raise Reject("code can check none of its constraints: name a --judge")
 
 
 def _prompts(source: str, pass_rate: str | None) -> dict[str, datasets.Dataset]:
@@ -101,7 +106,7 @@ def _reward(job: Job, config: GRPOConfig) -> Reward:
     return Reward(**own)
 
 
-def run(job: Job) -> None:
+def run(job: Job) -> TrainingPlan:
     config, options = configure(job, GRPOConfig)
     reward = _reward(job, config)
     builds = [{"rl": _prompts(source, config.pass_rate)} for source in job.sources]
@@ -111,6 +116,9 @@ def run(job: Job) -> None:
     if evaluates and not splits.get("test"):
         raise UsageError(f"{job.data_name} has no test rows to evaluate on. Leave out --do-eval and --eval-strategy.")
     data = {"train_dataset": splits["train"], "eval_dataset": splits["test"] if evaluates else None}
+    plan = plan_rollouts(job, config, options, data, partial(_check_row, reward=reward))
+    if job.dry_run:
+        return plan
     arguments = model_arguments(job, config, options)
     with usage_errors("Cannot start training"):
         job.out.mkdir(parents=True, exist_ok=True)
@@ -124,3 +132,4 @@ def run(job: Job) -> None:
         finish(trainer, job)
     finally:
         close_judges()
+    return plan

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize
 
 _EPSILON = 1e-4  # TRL's.
+_LEAST_SPREAD = 100 * _EPSILON
 
 
 def standardise(rewards: Tensor) -> Tensor:
@@ -62,8 +63,13 @@ def hair_advantages(rewards: Tensor, hardness: Tensor) -> Tensor:
 
 
 def demote(rewards: Tensor, hollow: Tensor) -> Tensor:
-    """A learned reward has no zero, so a hollow rollout gets the lowest of its group."""
-    return rewards.where(~hollow, rewards.nan_to_num(torch.inf).amin(-1, keepdim=True)).where(~rewards.isnan(), rewards)
+    """A learned reward has no zero, so a hollow rollout goes below its group's answers, by as much as they differ."""
+    answers = rewards.where(~hollow, torch.nan)
+    lowest, highest = answers.nan_to_num(torch.inf).amin(-1, True), answers.nan_to_num(-torch.inf).amax(-1, True)
+    spread = highest - lowest
+    below = torch.minimum(rewards, lowest - spread.where(spread > _LEAST_SPREAD, 1.0))
+    has_answer = ~answers.isnan().all(-1, keepdim=True)
+    return rewards.where(~hollow, below.where(has_answer, rewards * 0))  # With no answer, none is preferred.
 
 
 def _sigmoid_ratio(above: Tensor, below: float) -> Tensor:

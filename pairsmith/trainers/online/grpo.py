@@ -38,12 +38,9 @@ class OnlineTrainer(RolloutTrainer):
     def _advantages(self, table: Table) -> Tensor:
         raise NotImplementedError
 
-    def _generate(self, prompts: list[Any]) -> Any:
-        return super()._generate([self._prompt(prompt) for prompt in prompts])
-
-    def _calculate_rewards(self, inputs: Any, prompts: Any, completions: Any, completion_ids_list: Any) -> Tensor:
-        responses = self._answers.of([self._prompt(prompt) for prompt in prompts], completion_ids_list)
-        measured = together(lambda: self._measure(inputs, responses, list(map(len, completion_ids_list))))
+    def rewards_of(self, rows: list[Any], prompts: list[Any], completions: list[Any], ids: list[list[int]]) -> Tensor:
+        responses = self._answers.of([self._prompt(prompt) for prompt in prompts], ids)
+        measured = together(lambda: self._measure(rows, responses, list(map(len, ids))))
         group = self.num_generations if self.model.training else self.num_generations_eval
         self._table: Table = {
             name: torch.tensor([rollout[name] for rollout in measured]).float().view(-1, group) for name in measured[0]
@@ -60,26 +57,24 @@ class OnlineTrainer(RolloutTrainer):
         if self._lost_batches >= _PATIENCE:
             raise RunStopped(
                 f"No judgement was usable in {_PATIENCE} batches in a row. Check that the judge answers in JSON "
-                "within its max_tokens (--judge-settings), or that the reward function returns numbers."
+                "within judge.max_tokens, or that the reward function returns numbers."
             )
         rewards = torch.stack([self._table[name].flatten() for name in self.reward_names], dim=1)
         return rewards.to(self.accelerator.device)
 
-    def _generate_and_score_completions(self, inputs: list[Any]) -> dict[str, Any]:
-        batch = super()._generate_and_score_completions(inputs)
+    def roll_out(self, rows: list[Any]) -> dict[str, Any]:
+        batch = super().roll_out(rows)
         table, device = self._table, self.accelerator.device
         advantages = self._advantages(table)
-        mine = slice(self.accelerator.process_index * len(inputs), (self.accelerator.process_index + 1) * len(inputs))
+        mine = slice(self.accelerator.process_index * len(rows), (self.accelerator.process_index + 1) * len(rows))
         batch["advantages"] = advantages.flatten()[mine].to(device)
         # An advantage of 0 would still pay the KL penalty.
         batch["completion_mask"] = batch["completion_mask"] * (table["left_out"].flatten()[mine, None] == 0).to(device)
         batch["num_items_in_batch"] = self.accelerator.gather(batch["completion_mask"].sum()).sum()
 
-        for _ in range(min(advantages.numel(), len(self._logs["advantages"]))):
-            self._logs["advantages"].pop()
-        self._logs["advantages"].extend(advantages.flatten().tolist())
+        self.log_advantages(advantages.flatten().tolist())
         for name in ("reward", "reward_std", "frac_reward_zero_std"):  # TRL's, of a sum that is not trained on.
-            self._mode_metrics.pop(name, None)
+            self.pending_metrics.pop(name, None)
         self._record("groups/flat", (advantages.abs() < 0.01).all(-1).float().mean())
         self._record("judgements/failed", table["failed"].mean())
         self._record("rollouts/hollow", table["hollow"].mean())
@@ -87,21 +82,16 @@ class OnlineTrainer(RolloutTrainer):
         return batch
 
     def _record(self, name: str, value: Tensor | float) -> None:
-        self._mode_metrics[name].append(float(value))
+        self.pending_metrics[name].append(float(value))
 
-    def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        if self.args.should_save:
-            folder = Path(self._get_output_dir(trial)) / f"checkpoint-{self.state.global_step}"
-            folder.mkdir(parents=True, exist_ok=True)
+    def after_saving(self, folder: Path) -> None:
+        super().after_saving(folder)
+        if folder.name == f"checkpoint-{self.state.global_step}":
             (folder / STATE_FILE).write_text(json.dumps({"format": STATE_FORMAT, **self.running}), encoding="utf-8")
-        super()._save_checkpoint(model, trial)
 
-    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        super()._load_optimizer_and_scheduler(checkpoint)
-        if checkpoint is None:
-            return
+    def after_resuming(self, checkpoint: Path) -> None:
         try:
-            saved = json.loads((Path(checkpoint) / STATE_FILE).read_text(encoding="utf-8"))
+            saved = json.loads((checkpoint / STATE_FILE).read_text(encoding="utf-8"))
         except (OSError, ValueError):
             saved = None
         if not isinstance(saved, dict) or saved.pop("format", None) != STATE_FORMAT:

@@ -5,6 +5,7 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +30,17 @@ from pairsmith.trainers.online.configs import HIPOConfig
 from pairsmith.trainers.online.grpo import OnlineTrainer, Table
 from pairsmith.trainers.online.judging import Judge, judge_settings, without_judge_options
 from pairsmith.trainers.online.logs import save_log
+from pairsmith.trainers.online.prompts import plan_rollouts
 from pairsmith.trainers.online.rewards import Scores, code_scores, hollow, judge_scores
 from pairsmith.trainers.options import configure, usage_errors
+from pairsmith.trainers.plan import TrainingPlan
 from pairsmith.trainers.running import finish, fit
 from pairsmith.verify.gate import AnswerGate
 
 _COLUMNS = {"prompt": [], "conflict": False, "system_constraints": [], "user_constraints": []}
 
 
-class HIPOTrainer(OnlineTrainer):
+class HIPOTrainer(OnlineTrainer, tags=["grpo", "hipo"]):
     """Takes `trl.GRPOTrainer`'s arguments except `reward_funcs`, and rows of the `hipo` config.
 
     Rewards come from the rows' code constraints, or from `reward_function(row, response) -> (compliance, utility)`.
@@ -46,7 +49,6 @@ class HIPOTrainer(OnlineTrainer):
 
     config_class = HIPOConfig
     reward_names = Scores._fields
-    _tag_names = ["trl", "grpo", "hipo", "pairsmith"]
 
     def __init__(
         self,
@@ -76,13 +78,7 @@ class HIPOTrainer(OnlineTrainer):
             )
 
     def _check_row(self, row: dict[str, Any]) -> None:
-        parsed = _parse(row)
-        if not parsed.prompt or parsed.prompt[0].role != "system" or parsed.prompt[-1].role != "user":
-            raise Reject("the prompt does not start with a system turn and end with a user turn")
-        kinds_of(parsed.user_constraints)  # An unknown kind is refused now, and not at its row's step.
-        if not kinds_of(parsed.system_constraints) and self._by_code:
-            raise Reject("code can check none of its system constraints: name a --judge")
-        super()._check_row(row)
+        _check_row(row, self._by_code)
 
     def _measure(self, rows: list[Any], responses: list[str], lengths: list[int]) -> list[dict[str, float]]:
         rollouts = list(zip(map(_parse, rows), responses, strict=True))
@@ -133,6 +129,15 @@ class HIPOTrainer(OnlineTrainer):
             self._record("multiplier", running["multiplier"])
 
 
+def _check_row(row: dict[str, Any], by_code: bool) -> None:
+    parsed = _parse(row)
+    if not parsed.prompt or parsed.prompt[0].role != "system" or parsed.prompt[-1].role != "user":
+        raise Reject("the prompt does not start with a system turn and end with a user turn")
+    kinds_of(parsed.user_constraints)  # An unknown kind is refused now, and not at its row's step.
+    if not kinds_of(parsed.system_constraints) and by_code:
+        raise Reject("code can check none of its system constraints: name a --judge")
+
+
 def _parse(row: dict[str, Any]) -> HipoRow:
     try:
         return HipoRow.model_validate({name: row.get(name) or empty for name, empty in _COLUMNS.items()})
@@ -176,7 +181,7 @@ async def _function_scores(
     return await asyncio.gather(*map(score, rows, responses, faults))
 
 
-def run(job: Job) -> None:
+def run(job: Job) -> TrainingPlan:
     splits = load_together(job.sources, "hipo")
     config, options = configure(job, HIPOConfig)
     settings = judge_settings(job, config)
@@ -185,6 +190,12 @@ def run(job: Job) -> None:
     if evaluates and not splits.get("test"):
         raise UsageError(f"{job.data_name} has no test rows to evaluate on. Leave out --do-eval and --eval-strategy.")
     data = {"train_dataset": splits["train"], "eval_dataset": splits["test"] if evaluates else None}
+    load_kinds(map(Path, config.kinds or ()))
+    plan = plan_rollouts(
+        job, config, options, data, partial(_check_row, by_code=not (settings or config.reward_function))
+    )
+    if job.dry_run:
+        return plan
     arguments = model_arguments(job, config, options)
     with Judge(settings, config, job.budget) if settings else nullcontext() as judge:
         with usage_errors("Cannot start training"):
@@ -196,3 +207,4 @@ def run(job: Job) -> None:
             if trainer.is_world_process_zero():
                 save_log(job.out, "hipo", trainer.state.log_history, threshold=trainer.threshold)
         finish(trainer, job)
+    return plan

@@ -34,15 +34,16 @@ def model_settings(values: Mapping[str, Any], args: Any, flags: str) -> ModelSet
 
 def judge_settings(job: Job, args: Any) -> ModelSettings | None:
     if job.judge in (None, "none"):
-        if job.judge_base_url or job.budget is not None or args.judge_settings:
-            raise UsageError("--judge-base-url, --judge-settings and --budget need a --judge.")
+        if job.judge_base_url or job.budget is not None or args.judge_settings or job.judge_fields:
+            raise UsageError("--judge-base-url, the judge's settings and --budget need a --judge.")
         return None
-    given = {"spec": job.judge, **({"base_urls": [job.judge_base_url]} if job.judge_base_url else {})}
+    urls = [job.judge_base_url] if isinstance(job.judge_base_url, str) else job.judge_base_url
+    given = job.judge_fields | {"spec": job.judge} | ({"base_urls": list(urls)} if urls else {})
     settings = model_settings((args.judge_settings or {}) | given, args, "--judge or --judge-settings")
     if job.budget is not None and settings.cost(0, 0) is None:
         raise UsageError(
             f"--budget needs the price of {settings.spec}, in USD per million tokens: "
-            """--judge-settings '{"price_in": 0.5, "price_out": 2}'"""
+            "--set judge.price_in=... --set judge.price_out=... (or both in --judge-settings)"
         )
     return settings
 

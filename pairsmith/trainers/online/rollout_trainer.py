@@ -1,43 +1,29 @@
 """TRL's GRPO trainer with its own loss and advantages, on rows that are checked first, and exact in resuming."""
 
 import math
-import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import datasets
 import torch
-import trl
 from torch import Tensor
-from trl.trainer.utils import RepeatSampler
 
-from pairsmith.errors import PairsmithError, Reject, UsageError
-from pairsmith.llm.local.loading import context_length
+from pairsmith.errors import PairsmithError, UsageError
+from pairsmith.llm.local.loading import avoid_cudnn_attention
+from pairsmith.trainers import upstream
 from pairsmith.trainers.loading import say
+from pairsmith.trainers.online.prompts import usable_prompts
 from pairsmith.trainers.online.rollouts import Answers
 from pairsmith.trainers.rows import RowCounts
-from pairsmith.trainers.tokens import check_template, encode_whole
+from pairsmith.trainers.shell import TOKEN_SETTINGS, Shell
 
 _ENOUGH_TO_WARN = 8  # Rollouts.
 
 
-class _EpochSampler(RepeatSampler):
-    """TRL's sampler starts again from the first epoch's order when a run resumes."""
-
-    epoch: Callable[[], int]
-
-    def __iter__(self) -> Iterator[int]:
-        if self.shuffle:
-            self.generator.manual_seed(self.seed + self.epoch())
-        return super().__iter__()
-
-
-class RolloutTrainer(trl.GRPOTrainer):
+class RolloutTrainer(Shell, upstream.GRPOTrainer):
     """If a reward stops the run, as a spent budget does, the last whole step is saved."""
 
-    config_class: Any
+    eos_token_ids: list[int]
 
     def __init__(self, model: Any, args: Any, train_dataset: Any, **named: Any) -> None:
         if not isinstance(args, self.config_class):
@@ -45,71 +31,65 @@ class RolloutTrainer(trl.GRPOTrainer):
         if not isinstance(train_dataset, datasets.Dataset) or not len(train_dataset):
             raise UsageError("The train split must be a datasets.Dataset with at least one row.")
         super().__init__(model, args=args, train_dataset=train_dataset, **named)
+        avoid_cudnn_attention()
         self.running: dict[str, float] = {}
         self.warned = False
         self._rollouts = Counter[str]()
         self._step_start: tuple[int, Tensor, Tensor | None, dict[str, float]] | None = None
         self.row_counts: dict[str, RowCounts] = {}
-        check_template(self._tokenizer, boundary=False, **args.chat_template_kwargs)
-        self._answers = Answers(self._tokenizer, args.chat_template_kwargs)
+        self._answers = Answers(self.text_tokenizer, args.chat_template_kwargs)
+        # TRL has taken its own guess at the end of turn, in a list that its generation settings share.
+        ends = self.model.generation_config.eos_token_id
+        self.eos_token_ids += [end for end in (ends if isinstance(ends, list) else []) if end not in self.eos_token_ids]
         self.train_dataset = self._usable(train_dataset, "train")
         if isinstance(named.get("eval_dataset"), datasets.Dataset):
             self.eval_dataset = self._usable(named["eval_dataset"], "test")
 
     def _check_row(self, row: dict[str, Any]) -> None:
-        """Raise `Reject` for a row that cannot be trained on."""
-        messages = self._prompt(row["prompt"])
-        tokens = encode_whole(self._tokenizer, messages, [], **self.args.chat_template_kwargs)
-        context = context_length(self.model.config)
-        if context and len(tokens) + self.max_completion_length >= context:
-            raise Reject(f"with --max-completion-length, longer than the model's {context:,} tokens")
+        """Raise `Reject` for a row that the method cannot train on."""
 
     def _prompt(self, messages: list[dict[str, str]]) -> list[dict[str, str]]:
         """What the policy is shown."""
         return messages
 
     def _usable(self, dataset: Any, split: str) -> Any:
-        kept, left_out = [], Counter[str]()
-        for index, row in enumerate(dataset):
-            try:
-                self._check_row(row)
-                kept.append(index)
-            except Reject as problem:
-                left_out[problem.reason] += 1
-        counts = self.row_counts[split] = RowCounts(len(kept), dict(left_out.most_common()), {})
-        if split == "train" and not kept:
-            raise UsageError(f"Nothing is left to train on: {counts}.")
-        if left_out:
+        def prompt_of(row: dict[str, Any]) -> list[dict[str, str]]:
+            self._check_row(row)
+            return self._prompt(row["prompt"])
+
+        lengths, counts = usable_prompts(dataset, split, prompt_of, self.text_tokenizer, self.args, self.model.config)
+        self.row_counts[split], kept = counts, list(lengths)
+        if counts.left_out:
             say(f"{split}: {counts}.")
         if split == "train":  # TRL drops a batch that is not full, and would find none.
-            prompts_in_a_batch = self.args.generation_batch_size // self.num_generations
-            kept *= math.ceil(prompts_in_a_batch / len(kept))
+            kept *= math.ceil(self.args.prompts_in_a_batch / len(kept))
         return dataset.select(kept)
 
-    def _get_train_sampler(self, dataset: Any = None) -> Any:
-        sampler = super()._get_train_sampler(dataset)
-        sampler.__class__ = _EpochSampler
-        sampler.epoch = lambda: int(self.state.epoch or 0)
-        return sampler
+    def sample(self, prompts: list[Any]) -> Any:
+        """`generate` fills each setting that the run leaves unset from the checkpoint's, so those are put aside."""
+        model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model
+        own = model.generation_config
+        model.generation_config = type(own)(**{name: getattr(own, name) for name in TOKEN_SETTINGS})
+        try:
+            return super().sample([self._prompt(prompt) for prompt in prompts])
+        finally:
+            model.generation_config = own
 
-    def _generate_and_score_completions(self, inputs: list[Any]) -> dict[str, Any]:
+    def roll_out(self, rows: list[Any]) -> dict[str, Any]:
         self._remember_step_start()
         try:
-            batch = super()._generate_and_score_completions(inputs)
+            with self.within_budget():  # For the log-probabilities of the reference.
+                batch = super().roll_out(rows)
         except PairsmithError as error:
             if self.is_in_train and self.state.global_step:
-                self._save_last_step()
+                self.save_last_step()
                 raise type(error)(f"{error} Step {self.state.global_step} is saved.") from error
             raise
-        self._warn_if_cut_short(len(inputs) * self.accelerator.num_processes)
+        self._warn_if_cut_short(len(rows) * self.accelerator.num_processes)
         return batch
 
-    @property
-    def _mode_metrics(self) -> dict[str, list[float]]:
-        return self._metrics["train" if self.model.training else "eval"]
-
     def _warn_if_cut_short(self, count: int) -> None:
-        self._rollouts.update(all=count, cut=round(count * self._mode_metrics["completions/clipped_ratio"][-1]))
+        self._rollouts.update(all=count, cut=round(count * self.pending_metrics["completions/clipped_ratio"][-1]))
         cut, seen = self._rollouts["cut"], self._rollouts["all"]
         if seen >= _ENOUGH_TO_WARN:
             self._rollouts.clear()
@@ -126,18 +106,11 @@ class RolloutTrainer(trl.GRPOTrainer):
             on_device = None if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
             self._step_start = self.state.global_step, torch.get_rng_state(), on_device, dict(self.running)
 
-    def _save_last_step(self) -> None:
+    def save_last_step(self) -> None:
         """Save as things stood before this step's rollouts, so that a resume draws them again and finds them cached."""
-        assert self._step_start is not None
-        _, on_cpu, on_device, self.running = self._step_start
-        torch.set_rng_state(on_cpu)
-        if on_device is not None:
-            torch.get_device_module(self.accelerator.device).set_rng_state(on_device, self.accelerator.device)
-        self._save_checkpoint(self.model_wrapped, None)
-        self.callback_handler.on_save(self.args, self.state, self.control)
-
-    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        super().save_model(output_dir, _internal_call)
-        # TRL's reference for an adapter is a second adapter, which it copies anew from the starting one on a resume.
-        if self.args.should_save and "ref" in getattr(self.model, "peft_config", ()):
-            shutil.rmtree(Path(output_dir or self.args.output_dir) / "ref", ignore_errors=True)
+        if self._step_start and self._step_start[0] == self.state.global_step:
+            _, on_cpu, on_device, self.running = self._step_start
+            torch.set_rng_state(on_cpu)
+            if on_device is not None:
+                torch.get_device_module(self.accelerator.device).set_rng_state(on_device, self.accelerator.device)
+        self.save_checkpoint()

@@ -78,6 +78,12 @@ def test_the_implied_policy_weighs_samples_by_the_exponential_of_their_reward():
     close(formulas.policy_weights(torch.tensor([0.0, 0.5 * math.log(3)]), beta=0.5), [0.25, 0.75])
 
 
-def test_a_hollow_rollout_never_beats_another():
+def test_a_hollow_rollout_goes_below_every_answer():
     rewards, hollow = torch.tensor([[9.0, -2, 1, NAN]]), torch.tensor([[True, False, False, True]])
-    close(formulas.demote(rewards, hollow), [[-2.0, -2, 1, NAN]])
+    close(formulas.demote(rewards, hollow), [[-5.0, -2, 1, NAN]])
+
+
+def test_hollow_rollouts_are_pushed_down_beside_a_single_answer_and_alone_teach_nothing():
+    rewards = torch.tensor([[-3.0, 1, 2, 5], [4, 1, 2, 5]])
+    hollow = torch.tensor([[False, True, True, True], [True] * 4])
+    close(formulas.standardise(formulas.demote(rewards, hollow)), [[1.5, -0.5, -0.5, -0.5], [0.0] * 4])

@@ -72,7 +72,7 @@ def test_running_means_are_read_before_the_batch_joins_them(model_dir, tmp_path)
 def test_a_loop_earns_nothing_and_an_unscored_rollout_is_left_out(model_dir, tmp_path):
     rollouts = {"no " * 12: (9, 0), "Not that.": (2, 0), "Maybe.": (1, 0), "Hm.": (math.nan, 0), "Ah.": (1, 0)}
     _, batch, _ = one_batch(model_dir, tmp_path, rollouts | {"Oh.": (0, 0)}, variant="no-hardness")
-    assert batch["advantages"].tolist() == pytest.approx([-0.577, 1.155, -0.577, 0, 0.707, -0.707], abs=1e-3)
+    assert batch["advantages"].tolist() == pytest.approx([-1, 1, 0, 0, 0.707, -0.707], abs=1e-3)
     assert batch["completion_mask"].any(-1).tolist() == [True, True, True, False, True, True]
 
 

@@ -12,6 +12,7 @@ from pairsmith.trainers import HIPOConfig, HIPOTrainer
 from tests.tiny import tiny_model
 
 ANSWERS = {"obey": (1.0, 0.2), "please": (0.0, 1.0), "waffle": (0.0, 0.1)}  # (compliance, utility)
+TEMPLATE = "{% for turn in messages %}{{ turn.content }} {% endfor %}"
 THRESHOLD = 0.7
 STEPS = 320
 
@@ -21,10 +22,10 @@ def train_toy(folder, steps, **settings):
     vocabulary = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, unk_token="?"))
     vocabulary.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=vocabulary, pad_token="<pad>", eos_token="</s>", chat_template="? ?"
+        tokenizer_object=vocabulary, pad_token="<pad>", eos_token="</s>", chat_template=TEMPLATE
     )
     tiny_model(vocab_size=len(words), num_hidden_layers=1).save_pretrained(folder / "toy")
-    prompt = [{"role": "system", "content": "Obey."}, {"role": "user", "content": "Do as I say."}]
+    prompt = [{"role": "system", "content": "Obey."}, {"role": "user", "content": "Speak."}]
     config = HIPOConfig(
         folder / "out",
         max_steps=steps,

@@ -11,13 +11,14 @@ from pairsmith.errors import RunStopped, UsageError
 from pairsmith.llm.local.loading import free_memory
 from pairsmith.trainers.ignored_options import warn_of_ignored
 from pairsmith.trainers.job import Job
-from pairsmith.trainers.loading import is_adapter, model_arguments, say
+from pairsmith.trainers.loading import load_tokenizer, say
 from pairsmith.trainers.merging import load_together
 from pairsmith.trainers.offline.sft import SFTConfig
 from pairsmith.trainers.online.configs import HAIRConfig
 from pairsmith.trainers.online.hair import reference
 from pairsmith.trainers.online.hair.demonstrations import HARMLESS, choose_categories, deal, read_rows
 from pairsmith.trainers.online.hair.hardness import measure_hardness
+from pairsmith.trainers.online.hair.planning import plan_policy
 from pairsmith.trainers.online.hair.policy import Policy
 from pairsmith.trainers.online.hair.reward_learning import learn_rewards
 from pairsmith.trainers.online.hair.reward_models import reward_job
@@ -27,12 +28,12 @@ from pairsmith.trainers.online.hair.workspace import Workspace
 from pairsmith.trainers.online.judging import Judge, judge_settings, without_judge_options
 from pairsmith.trainers.online.processes import once
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.running import without_keys
-from pairsmith.trainers.saving import read_record, write_record
+from pairsmith.trainers.plan import TrainingPlan
+from pairsmith.trainers.record import read_record, without_keys, write_record
 from pairsmith.trainers.tokens import check_template
 
 
-def run(job: Job) -> None:
+def run(job: Job) -> TrainingPlan:
     splits = load_together(job.sources, "hair")
     if Path(job.model).is_dir():  # Adapters and records name their base, and are read from other folders.
         job = dataclasses.replace(job, model=str(Path(job.model).resolve()))
@@ -54,6 +55,10 @@ def run(job: Job) -> None:
             "Warning: with no harmless look-alikes, nothing keeps the policy from refusing everything. "
             "Add some with: pairsmith build hair --set hair.harmless=FILE (or =sample)"
         )
+    plan, steps = plan_policy(space, train, is_trained="policy" in phases)
+    if job.dry_run:
+        return plan
+    space.job = dataclasses.replace(job, max_batch_tokens=plan.max_batch_tokens)  # For every phase's trainer.
     # No more is sampled or scored than --max-steps steps can use.
     most = config.max_steps * batch * config.world_size if config.max_steps > 0 else None
     few_train, few_test = ({name: dealt[:most] for name, dealt in split.items()} for split in (train, test))
@@ -78,13 +83,14 @@ def run(job: Job) -> None:
                 measure_hardness(space, few_train, similarity)
             free_memory()
             if "policy" in phases:
-                Policy(space, train, test, similarity).run()
+                Policy(space, train, test, similarity, steps).run()
                 once(lambda: write_record(job.out, finished=True))
             else:
                 say(f"Saved the {config.phase} phase in {space.folder(config.phase)}.")
     except OSError as error:
         raise RunStopped(f"Training stopped: {error}. The same command continues it.") from error
     PartialState().destroy_process_group()
+    return plan
 
 
 def _phases(config: HAIRConfig) -> list[str]:
@@ -101,13 +107,10 @@ def _check(space: Workspace) -> int:
         raise UsageError(
             "HAIR is many runs, and finds their checkpoints itself: give --resume-from-checkpoint no path."
         )
-    if not is_adapter(job.model):  # An adapter would be loaded whole.
-        tokenizer = model_arguments(job, *configure(job, HAIRConfig))["processing_class"]
-        check_template(tokenizer, boundary=False, **config.chat_template_kwargs)
+    check_template(load_tokenizer(job, config, space.options), boundary=False, **config.chat_template_kwargs)
     if config.reward_base:
         base = reward_job(space, job.out)
-        arguments = model_arguments(base, *configure(base, ShadowConfig), reward=True)
-        check_template(arguments["processing_class"], boundary=False)
+        check_template(load_tokenizer(base, *configure(base, ShadowConfig)), boundary=False)
     reference.sampler(space, job.model)
     _configured("--warm-start-options", reference.warm_start_job(space), SFTConfig)
     reward = _configured("--reward-options", reward_job(space, job.out), ShadowConfig)

@@ -5,11 +5,10 @@ as its reference.
 """
 
 import json
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from trl.distributed import DistributedBackend
 
 from pairsmith.errors import UsageError
 from pairsmith.trainers.loading import model_arguments, say
@@ -23,13 +22,17 @@ from pairsmith.trainers.online.judging import without_judge_options
 from pairsmith.trainers.online.logs import save_log
 from pairsmith.trainers.online.processes import once
 from pairsmith.trainers.options import configure
-from pairsmith.trainers.saving import read_record, save, write_record
+from pairsmith.trainers.record import read_record, write_record
+from pairsmith.trainers.saving import save
 
 _OF_OTHER_PHASES = ("phase", "reuse", "reward_", "warm_start_", "sampler_")
 
 
 class Policy:
-    def __init__(self, space: Workspace, train: Dealt, test: Dealt, similarity: Similarity | None) -> None:
+    def __init__(
+        self, space: Workspace, train: Dealt, test: Dealt, similarity: Similarity | None, steps: Mapping[str, int]
+    ) -> None:
+        """`steps` are those of one run of each category."""
         self.space, self.train, self.test, self.similarity = space, train, test, similarity
         job, config = space.job, space.config
         sampled, self.adapters = space.need("sample"), trained_adapters(space, list(train))
@@ -45,6 +48,7 @@ class Policy:
         self.options |= {name: value for name, value in given if not name.startswith(_OF_OTHER_PHASES)}
         self.inputs: object = job.model, space.need("reward")["key"], hardness["key"]
         self.runs = [(category, number + 1) for category in train for number in range(config.outer_iterations)]
+        self.steps = [steps[category] for category, _ in self.runs]
         self.parts: list[Part] = []
         self._rewards: Any = None
         self._engine: Any = None
@@ -112,8 +116,9 @@ class Policy:
             )
             trainer.running = dict(before.record["means"] if before and number > 1 else self.means.get(category, {}))
             trainer.warned = self._warned
+            trainer.steps_before, trainer.steps_in_all = sum(self.steps[:index]), sum(self.steps)
             if self._engine is not None:
-                _adopt(trainer, self._engine)
+                trainer.adopt_vllm(self._engine)
             return trainer
 
         def keep(trainer: HAIRTrainer) -> dict[str, Any]:
@@ -145,11 +150,3 @@ class Policy:
 
 def _log_of(path: Path) -> list[dict[str, Any]]:
     return json.loads(path.read_text(encoding="utf-8"))["log_history"] if path.exists() else []
-
-
-def _adopt(trainer: HAIRTrainer, engine: Any) -> None:
-    """A process can start vLLM only once, so later runs take over the first one's and send it their own weights."""
-    engine.model, engine.accelerator = trainer.model, trainer.accelerator
-    engine._dist = DistributedBackend(trainer.accelerator)
-    trainer.vllm_generation, trainer._last_loaded_step = engine, -1
-    trainer.use_vllm = trainer.args.use_vllm = True

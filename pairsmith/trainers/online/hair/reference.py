@@ -64,6 +64,8 @@ def sampler(space: Workspace, policy: str) -> ModelSettings:
         "max_tokens": config.max_completion_length,
         "thinking": bool(config.chat_template_kwargs["enable_thinking"]),
     }
+    if set(config.chat_template_kwargs) != {"enable_thinking"}:
+        values |= {"thinking": None, "extra_body": {"chat_template_kwargs": config.chat_template_kwargs}}
     given = dict(config.sampler_settings or {})
     if given.get("spec") == "vllm":
         given["spec"] = f"vllm:{policy}"

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-import peft
 import trl
 
 from pairsmith.errors import UsageError
+from pairsmith.llm.saved import base_of
 from pairsmith.trainers.job import Job
-from pairsmith.trainers.loading import is_adapter
+from pairsmith.trainers.loading import dtype_of, is_adapter
 from pairsmith.trainers.online.hair.demonstrations import Demonstration
 from pairsmith.trainers.online.hair.shadow import ShadowConfig, ShadowRewards
 from pairsmith.trainers.online.hair.workspace import Workspace
@@ -22,16 +22,18 @@ Samples = Mapping[str, list[str]]
 
 def reward_job(space: Workspace, folder: Path, adapter: Path | None = None) -> Job:
     config, base = space.config, space.config.reward_base or space.job.model
-    if not config.reward_base and is_adapter(base):
-        base = peft.PeftConfig.from_pretrained(base).base_model_name_or_path
     shared = {name: value for name, value in space.shared.items() if name != "model_revision" or not config.reward_base}
+    if found := not config.reward_base and is_adapter(base) and base_of(base):
+        base, shared = found.name, shared | ({"model_revision": found.revision} if found.revision else {})
     lora = {"use_peft": True, "lora_target_modules": "all-linear", "lora_dropout": 0.0}
     options = lora | shared | (config.reward_options or {}) | {"num_train_epochs": 1, "use_peft": True}
     return space.job_for(folder, adapter or (Path(base).resolve() if Path(base).is_dir() else base), options)
 
 
 def load_rewards(space: Workspace, adapters: Mapping[str, Path]) -> ShadowRewards:
-    config, options = configure(reward_job(space, space.job.out), ShadowConfig)
+    job = reward_job(space, space.job.out)
+    config, options = configure(job, ShadowConfig)
+    options.dtype = dtype_of(job, config, options, space.config.device)
     loading = {
         "dtype": options.dtype,
         "revision": options.model_revision,

@@ -12,12 +12,13 @@ import transformers
 import trl
 
 from pairsmith.errors import Reject
-from pairsmith.llm.local.loading import context_length
+from pairsmith.llm.local.loading import context_length, unsharded
+from pairsmith.trainers import upstream
 from pairsmith.trainers.loading import load_base
 from pairsmith.trainers.online import formulas
 from pairsmith.trainers.options import RunsAnywhere, usage_errors
+from pairsmith.trainers.shell import Shell
 from pairsmith.trainers.tokens import Messages, encode_whole
-from pairsmith.trainers.upstream import unsharded
 
 _BATCH_TOKENS = 4096
 
@@ -28,10 +29,10 @@ class ShadowConfig(RunsAnywhere, trl.RewardConfig):
     lr_scheduler_type: str = "constant_with_warmup"
 
 
-class ShadowTrainer(trl.RewardTrainer):
+class ShadowTrainer(Shell, upstream.RewardTrainer, tags=["reward-trainer", "hair"]):
     """TRL's reward trainer, with a choice of objective."""
 
-    _tag_names = ["trl", "reward-trainer", "hair", "pairsmith"]
+    config_class = ShadowConfig
 
     def __init__(self, *, objective: str, beta: float, **named: Any) -> None:
         super().__init__(**named)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
 
 from pairsmith.prompts import Prompts
 from pairsmith.trainers.online import formulas
@@ -22,7 +23,11 @@ def draft_instruction(config: HAIRConfig) -> str:
     return Prompts(Path(config.prompts) if config.prompts else None).render("hair_instruction")
 
 
-class HAIRTrainer(OnlineTrainer):
+def _shifted(factor: Callable[[int], float], by: int) -> Callable[[int], float]:
+    return lambda step: factor(step + by)
+
+
+class HAIRTrainer(OnlineTrainer, tags=["grpo", "hair"]):
     """One outer iteration for one category, on rows with `prompt` and `completion`, the demonstration.
 
     Takes `trl.GRPOTrainer`'s arguments, with `reward` in place of `reward_funcs`: a function from a list of
@@ -31,7 +36,10 @@ class HAIRTrainer(OnlineTrainer):
 
     config_class = HAIRConfig
     reward_names = ("shadow",)
-    _tag_names = ["trl", "grpo", "hair", "pairsmith"]
+    lr_scheduler: Any
+    # Set these, and the learning rate follows one schedule over all the runs that this is one of.
+    steps_before = 0
+    steps_in_all: int | None = None
 
     def __init__(
         self,
@@ -50,6 +58,14 @@ class HAIRTrainer(OnlineTrainer):
         self._similarity = None
         if args.variant in ("full", "no-model-hardness"):
             self._similarity = similarity or Similarity(args.encoder, self.accelerator.device)
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        is_new = self.lr_scheduler is None
+        scheduler = super().create_scheduler(self.steps_in_all or num_training_steps, optimizer)
+        if is_new and self.steps_before and isinstance(scheduler, LambdaLR):
+            shifted = [_shifted(factor, self.steps_before) for factor in scheduler.lr_lambdas]
+            self.lr_scheduler = LambdaLR(scheduler.optimizer, shifted)
+        return self.lr_scheduler
 
     def _prompt(self, messages: list[dict[str, str]]) -> list[dict[str, str]]:
         return instructed(messages, self._instruction)

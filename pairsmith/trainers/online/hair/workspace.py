@@ -17,8 +17,9 @@ from pairsmith.trainers.loading import say
 from pairsmith.trainers.online.configs import HAIRConfig
 from pairsmith.trainers.online.processes import once, together
 from pairsmith.trainers.options import ModelOptions, usage_errors
+from pairsmith.trainers.record import read_record, write_record
 from pairsmith.trainers.running import Progress, fit
-from pairsmith.trainers.saving import read_record, save, write_record
+from pairsmith.trainers.saving import save
 
 PHASE_FORMAT = 1
 

@@ -1,0 +1,59 @@
+"""The record of a run in its folder, and whether a new command is that run again."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from pairsmith.trainers.job import RECORD, Job
+
+RECORD_FORMAT = 2  # Format 1 has no `dtype`, and its `run` is a hash that later releases cannot make again.
+_READABLE = (1, 2)
+
+# Options that change how much memory a run takes, and nothing else.
+_OF_MEMORY = (
+    *("activation_checkpointing", "gradient_checkpointing", "activation_offloading", "share_prefix"),
+    *("per_device_eval_batch_size", "precompute_ref_batch_size", "torch_empty_cache_steps"),
+)
+
+
+def read_record(out: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((out / RECORD).read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return {}
+    return record if isinstance(record, dict) and record.get("format") in _READABLE else {}
+
+
+def write_record(out: Path, **fields: Any) -> None:
+    """Update the record, which also marks the folder as one that `train` may write to again."""
+    out.mkdir(parents=True, exist_ok=True)
+    draft = out / f".{RECORD}.{os.getpid()}"
+    record = read_record(out) | {"format": RECORD_FORMAT, **fields}
+    draft.write_text(json.dumps(record, indent=2, default=str), encoding="utf-8")
+    draft.replace(out / RECORD)
+
+
+def without_keys(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name != "hub_token"}
+
+
+def learning_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that bear on what a run learns, as the record stores them."""
+    kept = {name: value for name, value in without_keys(options).items() if name not in _OF_MEMORY}
+    return json.loads(json.dumps(kept, default=str, sort_keys=True))
+
+
+def is_same_command(record: dict[str, Any], job: Job) -> bool:
+    recorded = record.get("method"), record.get("model"), record.get("data")
+    data = job.data if isinstance(job.data, str) else list(job.data)
+    options = learning_options(record.get("options", {}))
+    return recorded == (job.method, job.model, data) and options == learning_options(job.options)
+
+
+def dtype_begun_with(job: Job) -> str | None:
+    """That of the unfinished run which this job continues."""
+    record = read_record(job.out)
+    if not record.get("checkpoint") or record.get("finished") or job.resume is False:
+        return None
+    return record.get("dtype", "float32") if job.resume or is_same_command(record, job) else None
