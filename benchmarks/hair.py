@@ -46,6 +46,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             **{"learning_rate": 3e-5, "beta": 0.2, "reward_beta": 0.2, "reward_objective": "linear"},
             **{"per_device_train_batch_size": 32, "gradient_accumulation_steps": 16, "warmup_steps": 500},
             **{"weight_decay": 0.1, "reward_epochs": 2, "max_completion_length": 2048, "fp16": True, "bf16": False},
+            "lr_scheduler_type": "linear",
         },
     },
 }

@@ -62,6 +62,7 @@ PRESETS = {
         mapl={"clean.duplicates": "exact", "mapl.most_instructions": 1, "kinds.only": "*"},
     ),
     # The IOPO paper's settings, with LoRA as in its authors' config, for one GPU. MAPL takes DPO's.
+    # Every method starts from the untrained model here, where the authors' config starts IOPO from an SFT model.
     "paper": Preset(
         model="Qwen/Qwen2-7B-Instruct",
         seeds={"test": 1000, "dev": 500, "train": 120_000},

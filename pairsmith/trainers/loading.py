@@ -86,8 +86,8 @@ def load_tokenizer(job: Job, config: Any, options: ModelOptions) -> Any:
             raise UsageError(f"{name} needs LoRA. Add --use-peft.")
     source = {"revision": options.model_revision, "trust_remote_code": config.trust_remote_code}
     with usage_errors(f"Cannot load --model {job.model}"):
-        model_config(job.model, config, options.model_revision)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(job.model, **source)
+        shape = model_config(job.model, config, options.model_revision)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(job.model, config=shape, **source)
     if options.chat_template_path:
         with usage_errors("Cannot read --chat-template-path"):
             tokenizer.chat_template = Path(options.chat_template_path).read_text(encoding="utf-8")

@@ -7,7 +7,7 @@ from typing import Any
 import peft
 
 from pairsmith.llm.local.loading import merge_adapter, unsharded, with_adapter
-from pairsmith.llm.saved import base_of, read_notes, write_notes
+from pairsmith.llm.saved import ADAPTER_FILE, base_of, read_notes, write_notes
 from pairsmith.trainers.job import Job
 from pairsmith.trainers.loading import load_base, model_config, saved_dtype
 from pairsmith.trainers.record import RECORD_FORMAT, read_record, write_record
@@ -16,7 +16,7 @@ from pairsmith.trainers.shell import TOKEN_SETTINGS
 # Programs written for 0.1 import all of these from here.
 __all__ = ["RECORD_FORMAT", "read_record", "save", "write_record"]
 
-_ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
+_ADAPTER = (ADAPTER_FILE, "adapter_model.safetensors")
 _FULL = ("config.json", "model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
 
 
@@ -78,5 +78,10 @@ def _write_card(trainer: Any, job: Job) -> None:
     lines = [f"Trained by `pairsmith train {job.method}` on `{'`, `'.join(names)}`."]
     for split, counts in getattr(trainer, "row_counts", {}).items():
         lines.append(f"- {split}: {counts}")
+    if trainer.model.can_generate() and (job.out / ADAPTER_FILE).exists():
+        lines.append(
+            "\ntransformers takes an adapter's stop tokens from its base. If replies do not end, pass "
+            "`generation_config=GenerationConfig.from_pretrained(...)` with this model's name when you load it."
+        )
     section = "## Training data\n\n" + "\n".join(lines) + "\n\n## Training procedure"
     path.write_text(card.replace("## Training procedure", section, 1), encoding="utf-8")

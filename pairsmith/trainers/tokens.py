@@ -21,8 +21,9 @@ def encode(tokenizer: Any, prompt: Messages, response: Messages, **template: Any
     Raises `Reject` if the model would not see this row as it is, or if it cannot be split in two.
     """
     chat = chat_for(tokenizer, template_options(template))
-    response = [{**turn, "content": _without_end(chat, turn["content"])} for turn in response]
-    head, whole = chat.text(prompt, to_answer=True), chat.text([*prompt, *response], to_answer=False)
+    head, whole = chat.text(prompt, to_answer=True), chat.render([*prompt, *response], to_answer=False)
+    bare = [{**turn, "content": _without_end(chat, turn["content"])} for turn in response]
+    chat.check([*prompt, *bare], to_answer=False)
     if not whole.startswith(head):
         shared = next((i for i, (a, b) in enumerate(zip(head, whole, strict=False)) if a != b), len(whole))
         raise Reject(BROKEN_BOUNDARY, f"a prompt alone ends in {head[shared:][-60:]!r}, but not when answered")

@@ -1,3 +1,5 @@
+import gc
+
 import datasets
 import pytest
 
@@ -14,3 +16,13 @@ def model_dir(tmp_path_factory):
 def build_dir(tmp_path_factory):
     datasets.disable_progress_bars()
     return str(write_build(tmp_path_factory.mktemp("build")))
+
+
+@pytest.fixture(scope="module")
+def quick_collection():
+    """HAIR collects garbage after each of its runs, which would otherwise walk all that the libraries imported."""
+    import pairsmith.trainers.online.hair.phases  # noqa: F401
+
+    gc.freeze()
+    yield
+    gc.unfreeze()

@@ -226,7 +226,9 @@ def test_a_stopped_run_continues_to_the_weights_of_an_unbroken_one(
 
 
 def test_two_processes_give_the_loss_of_one(model_dir, build_dir, tmp_path):
-    jobs = {"iopo": {}, "mapl": {}, "mapl-reward": {"reward_model": True, "share_prefix": "always"}}
+    jobs = {"sft": {}, "iopo": {}, "mapl": {}, "mapl-reward": {"reward_model": True, "share_prefix": "always"}}
+    # With these, the two processes would need different numbers of passes, and some rows go in pieces.
+    budgets = {"sft": 84, "iopo": 190, "mapl": 150, "mapl-reward": 8192}
     shared = {"data": build_dir, "model": model_dir, "max_steps": 4, "learning_rate": 3e-3, "logging_steps": 1}
     shared["use_cpu"] = True
     # Starting the processes takes most of the time, so one launch runs all the jobs.
@@ -234,6 +236,7 @@ def test_two_processes_give_the_loss_of_one(model_dir, build_dir, tmp_path):
         "import transformers\nfrom pairsmith.trainers import train\n"
         "transformers.Trainer.end = lambda self: None\n"
         f"for name, options in {jobs!r}.items():\n"
+        f"    options['max_batch_tokens'] = {budgets!r}[name]\n"
         f"    train(name[:4], out='two-' + name, per_device_train_batch_size=2, **{shared!r}, **options)\n"
     )
     on_two_processes(tmp_path, "jobs.py")
@@ -247,7 +250,7 @@ def test_two_processes_give_the_loss_of_one(model_dir, build_dir, tmp_path):
             names = [name for name in alone if name.startswith(("loss", "margins", "epoch"))]
             assert [together[name] for name in names] == pytest.approx([alone[name] for name in names], abs=1e-4)
         losses = [read(out / "eval_results.json")["eval_loss"] for out in (one, two)]
-        assert losses[1] == pytest.approx(losses[0], abs=1e-4)
+        assert losses[1] == pytest.approx(losses[0], abs=0.1 if name == "sft" else 1e-4)  # TRL's is a mean of means.
 
 
 @pytest.mark.parametrize(("name", "kind"), [("fsdp", "FSDP"), ("zero3", "DEEPSPEED")])

@@ -12,6 +12,7 @@ from pairsmith.errors import Reject, UsageError
 from pairsmith.evals.weights.loading import Weights
 from pairsmith.llm.local.chat import chat_for
 from pairsmith.schemas.base import Message
+from pairsmith.trainers.upstream import attention_of
 
 BINS = 20
 _MARK = "\x00"  # No input holds it: it is cleaned away on reading.
@@ -84,7 +85,7 @@ def _render(weights: Weights, prompt: Sequence[Message], contents: Sequence[str]
 def last_token_attention(weights: Weights, ids: list[int]) -> Tensor:
     """(layers, heads, keys). Only the last step runs with eager attention, so no n-by-n matrix is kept."""
     model = weights.model
-    tokens, usual = torch.tensor([ids], device=model.device), model.config._attn_implementation
+    tokens, usual = torch.tensor([ids], device=model.device), attention_of(model.config)
     cache = transformers.DynamicCache(config=model.config)
     model(tokens[:, :-1], cache=cache, use_cache=True, logits_to_keep=1)
     model.set_attn_implementation("eager")

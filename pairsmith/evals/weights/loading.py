@@ -9,9 +9,17 @@ import torch
 import transformers
 
 from pairsmith.errors import RunStopped, UsageError, require_extra
-from pairsmith.llm.local.loading import context_length, free_memory, load_model, merge_adapter, placement, with_adapter
+from pairsmith.llm.local.loading import (
+    context_length,
+    free_memory,
+    load_model,
+    load_tokenizer,
+    merge_adapter,
+    placement,
+    with_adapter,
+)
 from pairsmith.llm.revision import load_options
-from pairsmith.llm.saved import ADAPTER_FILE, model_file, read_notes
+from pairsmith.llm.saved import ADAPTER_FILE, base_of, model_file, read_notes
 from pairsmith.schemas.models import ModelSettings
 
 
@@ -57,7 +65,7 @@ def _load(settings: ModelSettings) -> Weights:
     if model is None:
         model, tokenizer = load_model(settings)
         return Weights(model, tokenizer, False, template)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+    tokenizer = load_tokenizer(name, revision, base_of(name, revision))
     return Weights(model.to(device).eval(), tokenizer, True, template)
 
 

@@ -27,14 +27,17 @@ class Chat:
 
     def text(self, messages: Messages, *, to_answer: bool) -> str:
         """With `to_answer`, it ends where the reply begins."""
-        text = self._render(messages, to_answer)
+        text = self.render(messages, to_answer)
+        self.check(messages, to_answer)
+        return text
+
+    def check(self, messages: Messages, to_answer: bool) -> None:
         for turn, is_shown in zip(messages, self._turns_shown(messages, to_answer), strict=True):
             if not is_shown and turn["content"].strip():
                 raise FinalReject(LOST_TURN, f"the model would not see the {turn['role']} turn")
             for token in self._control_tokens.findall(turn["content"]):
                 if not (turn["role"] == "assistant" and is_marker(token)):  # A reply may hold its reasoning.
                     raise FinalReject(CONTROL_TOKEN, f"{token} in the {turn['role']} turn")
-        return text
 
     def ids(self, text: str) -> list[int]:
         return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
@@ -57,7 +60,7 @@ class Chat:
         places = self.end_tokens(ids)
         return ids[places[0]] if places else self.tokenizer.eos_token_id
 
-    def _render(self, messages: Messages, to_answer: bool) -> str:
+    def render(self, messages: Messages, to_answer: bool) -> str:
         try:
             return self.tokenizer.apply_chat_template(
                 list(messages), tokenize=False, add_generation_prompt=to_answer, **self.options
@@ -70,14 +73,14 @@ class Chat:
         roles = tuple(turn["role"] for turn in messages)
         if (roles, to_answer) not in self._shown:
             stand_ins = [{"role": role, "content": f"turn{number}here"} for number, role in enumerate(roles)]
-            text = self._render(stand_ins, to_answer).lower()
+            text = self.render(stand_ins, to_answer).lower()
             self._shown[roles, to_answer] = [turn["content"] in text for turn in stand_ins]
         return self._shown[roles, to_answer]
 
     @functools.cached_property
     def _probe(self) -> str:
         try:
-            return self._render([{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hi."}], False)
+            return self.render([{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hi."}], False)
         except FinalReject:
             return ""
 

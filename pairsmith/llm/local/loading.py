@@ -37,9 +37,7 @@ def load_model(settings: ModelSettings) -> tuple[Any, Any]:
     device, dtype = placement(settings)
     name, revision = load_options(settings)
     base = base_of(name, revision)
-    has_own = not base or model_file(name, revision, "tokenizer_config.json")
-    source = base if base and not has_own else Base(name, revision)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(source.name, revision=source.revision)
+    tokenizer = load_tokenizer(name, revision, base)
     if not tokenizer.chat_template:
         raise UsageError(f"{name} has no chat template. Use an instruction-tuned model.")
     source = base or Base(name, revision)
@@ -50,6 +48,15 @@ def load_model(settings: ModelSettings) -> tuple[Any, Any]:
             # Merging makes decoding quicker, but in 16 bits it would round away part of what was learned.
             model = merge_adapter(adapted) if model.dtype == torch.float32 else adapted.get_base_model()
     return model.to(device).eval(), tokenizer
+
+
+def load_tokenizer(name: str, revision: str | None, base: Base | None) -> Any:
+    """An adapter has no config to choose the tokenizer's class by, and may have no tokenizer."""
+    if base is None:
+        return transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+    config = transformers.AutoConfig.from_pretrained(base.name, revision=base.revision)
+    source = Base(name, revision) if model_file(name, revision, "tokenizer_config.json") else base
+    return transformers.AutoTokenizer.from_pretrained(source.name, revision=source.revision, config=config)
 
 
 def with_adapter(base: Any, name: str, revision: str | None = None, **options: Any) -> Any:

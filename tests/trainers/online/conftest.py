@@ -1,5 +1,3 @@
-import gc
-
 import datasets
 import pytest
 
@@ -21,13 +19,3 @@ def hair_dir(tmp_path_factory):
 @pytest.fixture(scope="session")
 def encoder_dir(tmp_path_factory):
     return save_encoder(tmp_path_factory.mktemp("encoder"))
-
-
-@pytest.fixture(scope="module")
-def quick_collection():
-    """HAIR collects garbage after each of its runs, which would otherwise walk all that the libraries imported."""
-    import pairsmith.trainers.online.hair.phases  # noqa: F401
-
-    gc.freeze()
-    yield
-    gc.unfreeze()
