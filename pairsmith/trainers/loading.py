@@ -8,6 +8,7 @@ import peft
 import torch
 import transformers
 import trl
+from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as _HAS_LORA_DEFAULTS
 
 from pairsmith.errors import UsageError
 from pairsmith.llm.local.loading import with_adapter
@@ -96,7 +97,10 @@ def load_tokenizer(job: Job, config: Any, options: ModelOptions) -> Any:
     return tokenizer
 
 
-def lora_config(options: ModelOptions, *, reward: bool) -> Any:
+def lora_config(options: ModelOptions, shape: Any, *, reward: bool) -> Any:
+    """PEFT has default layers for some architectures, and refuses the others."""
+    if not (options.lora_target_modules or options.lora_target_parameters or shape.model_type in _HAS_LORA_DEFAULTS):
+        options.lora_target_modules = "all-linear"
     if reward:
         options.lora_task_type = "SEQ_CLS"
     with usage_errors("Bad LoRA options"):
@@ -111,6 +115,11 @@ def model_arguments(job: Job, config: Any, options: ModelOptions, *, reward: boo
     """
     tokenizer, adapter = load_tokenizer(job, config, options), is_adapter(job.model)
     options.dtype = dtype_of(job, config, options, config.device)
+    lora = (
+        None
+        if adapter
+        else lora_config(options, model_config(job.model, config, options.model_revision), reward=reward)
+    )
     quantization = trl.get_quantization_config(options)
     config.model_init_kwargs = {
         "attn_implementation": options.attn_implementation,
@@ -124,7 +133,7 @@ def model_arguments(job: Job, config: Any, options: ModelOptions, *, reward: boo
     return {
         "model": model,
         "processing_class": tokenizer,
-        "peft_config": None if adapter else lora_config(options, reward=reward),
+        "peft_config": lora,
         "quantization_config": None if adapter else quantization,
     }
 

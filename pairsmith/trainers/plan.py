@@ -23,7 +23,6 @@ GB = 1e9
 _FOR_CUDA_ITSELF = 1 * GB
 _SHARE_OF_RAM = 0.8
 _HEADROOM = 1.25  # Activations are given this much room, for the estimate's error and the allocator's gaps.
-_LEAST_BUDGET = 256
 _BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 
 
@@ -106,7 +105,7 @@ def bits_of(options: ModelOptions) -> int | None:
 def make_plan(job: Job, config: Any, options: ModelOptions, work: Workload) -> TrainingPlan:
     """Lowers `config.max_batch_tokens` to what fits, unless the user set it. Refuses a run that cannot fit."""
     device = _device(job, config)
-    with usage_errors(f"Cannot load --model {job.model}"):
+    with usage_errors("Cannot start training"):
         shape = model_config(job.model, config, options.model_revision)
         setup, dtype = _setup(job, config, options, work, shape, device)
         others = _other_models(config, work, device)
@@ -116,8 +115,10 @@ def make_plan(job: Job, config: Any, options: ModelOptions, work: Workload) -> T
         passing += [setup.generation(work.rollouts)] if work.rollouts else []
         return setup.lasting() | {"activations": max(passing)} | others
 
+    budgets = list(_halvings(config.max_batch_tokens, work.longest))
+
     def budget_for(setup: memory.Setup) -> int | None:
-        for budget in _halvings(config.max_batch_tokens):
+        for budget in budgets:
             parts = needs(setup, budget)
             if sum(parts.values()) + (_HEADROOM - 1) * parts["activations"] <= device.usable:
                 return budget
@@ -125,7 +126,7 @@ def make_plan(job: Job, config: Any, options: ModelOptions, work: Workload) -> T
 
     fitting = budget_for(setup)
     if job.max_batch_tokens is None:
-        config.max_batch_tokens = fitting or _LEAST_BUDGET
+        config.max_batch_tokens = fitting or budgets[-1]
     parts, advice = needs(setup, config.max_batch_tokens), ""
     if sum(parts.values()) > device.usable:
         remedies = _remedies(setup, shape, options, work)
@@ -156,10 +157,11 @@ def _announce(plan: TrainingPlan, job: Job, *, is_sharded: bool) -> None:
         say(f"Warning: memory may run out: {plan.verdict}")
 
 
-def _halvings(budget: int) -> Iterator[int]:
+def _halvings(budget: int, longest: int) -> Iterator[int]:
+    """A sequence is never split, so a budget below the longest saves no more."""
     yield budget
-    while budget > _LEAST_BUDGET:
-        yield (budget := max(_LEAST_BUDGET, budget // 2))
+    while budget > longest:
+        yield (budget := max(longest, budget // 2))
 
 
 def _device(job: Job, config: Any) -> Device:
@@ -190,7 +192,7 @@ def _setup(
     if is_adapter(job.model):
         lora = peft.PeftConfig.from_pretrained(job.model)
     else:
-        lora = lora_config(options, reward=work.is_reward_model)
+        lora = lora_config(options, shape, reward=work.is_reward_model)
     zero = config.deepspeed_plugin
     is_sharded = config.fsdp or parse_flag_from_env("ACCELERATE_USE_FSDP") or (zero and zero.zero_stage == 3)
     setup = memory.Setup(
@@ -231,14 +233,9 @@ def _remedies(
     frozen_size = _BYTES[saved_dtype(shape)] if setup.on_gpu else 4
     if not setup.adapter:
         with_lora = copy.copy(options)
-        with_lora.use_peft = True
-        lora = lora_config(with_lora, reward=work.is_reward_model)
-        try:
-            adapter = memory.adapter_of(shape, lora)
-        except ValueError:  # PEFT knows no default layers for this architecture.
-            return
+        with_lora.use_peft, flags = True, [*flags, "--use-peft"]
+        adapter = memory.adapter_of(shape, lora_config(with_lora, shape, reward=work.is_reward_model))
         size = setup.weight_size if options.dtype else frozen_size
-        flags = [*flags, "--use-peft"]
         setup = dataclasses.replace(setup, adapter=adapter, weight_size=size, has_reference_copy=False)
         yield flags, setup
     if setup.weight_size > frozen_size:

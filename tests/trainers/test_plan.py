@@ -15,7 +15,7 @@ from pairsmith.trainers.job import Job
 from pairsmith.trainers.loading import default_dtype, dtype_of, place_on_one_device
 from pairsmith.trainers.options import configure
 from tests.helpers import ROOT
-from tests.tiny import tiny_model, tiny_tokenizer
+from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
 from tests.trainers.online.data import hair_rows, hipo_rows, save_encoder, steps_of, write_config
 from tests.trainers.sample_data import sample_datasets
 
@@ -74,6 +74,11 @@ def test_the_default_budget_is_lowered_to_what_fits(large):
     plan = trainers.dry_run("dpo", *large, use_peft=True, device_memory=19)
     assert plan.fits and plan.max_batch_tokens == 4096
     assert "in bfloat16; LoRA trains 5,046,272" in plan.model  # 28 layers of 16 * (2 * 3584 + 3584 + 512).
+
+
+def test_lora_has_layers_to_train_where_peft_knows_none(build_dir, tmp_path):
+    plan = trainers.dry_run("dpo", build_dir, save_tiny(tmp_path, "smollm3"), use_peft=True, lora_r=1)
+    assert plan.model.endswith("LoRA trains 1,024")  # Two layers of 2 * (32 + 32) + 2 * (32 + 16) + 3 * (32 + 64).
 
 
 def test_the_check_comes_before_the_weights_and_leaves_nothing(large, tmp_path, capsys):

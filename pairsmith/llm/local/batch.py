@@ -33,17 +33,25 @@ AttentionMaskInterface.register(GROUPED_SDPA, sdpa_mask)
 
 
 class RoomyLayer(DynamicLayer):
-    """Keeps room for more tokens, where DynamicLayer copies itself whole for each one."""
+    """Keeps room for more tokens, and the room of rows that have left, where DynamicLayer would copy itself whole.
 
-    def hold(self, keys: list[torch.Tensor], values: list[torch.Tensor], room: int = _ROOM) -> None:
-        """Take in several batches' rows, aligned on the right."""
-        width = max(part.shape[2] for part in keys)
-        self._store = _stacked(keys, width, room), _stacked(values, width, room)
-        self.device, self.is_initialized = keys[0].device, True
-        self._show(width)
+    Rows are aligned on the right. What lies to the left of a row's first token is never read, since the mask hides it.
+    """
 
-    def _show(self, width: int) -> None:
-        self.keys, self.values = (store[:, :, :width] for store in self._store)
+    def hold(self, keys: list[torch.Tensor], values: list[torch.Tensor], room: int = _ROOM, rows: int = 0) -> None:
+        """Start afresh with several batches' rows, in a store for `rows` of them or more."""
+        width, (_, heads, _, _) = max(part.shape[2] for part in keys), keys[0].shape
+        rows = max(rows, sum(map(len, keys)))
+        self._stores = [parts[0].new_zeros(rows, heads, width + room, parts[0].shape[3]) for parts in (keys, values)]
+        self.device, self.is_initialized, self._end = keys[0].device, True, width
+        self._write(0, keys, values, width)
+
+    def join(self, keys: list[torch.Tensor], values: list[torch.Tensor]) -> None:
+        width, rows = max(part.shape[2] for part in (self.keys, *keys)), len(self.keys) + sum(map(len, keys))
+        if rows <= len(self._stores[0]) and width <= self._end:
+            self._write(len(self.keys), keys, values, width)
+        else:
+            self.hold([self.keys, *keys], [self.values, *values])
 
     def update(
         self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any
@@ -51,28 +59,30 @@ class RoomyLayer(DynamicLayer):
         if not self.is_initialized:
             self.hold([keys], [values])
             return keys, values
-        old, new = self.keys.shape[2], self.keys.shape[2] + keys.shape[2]
-        if new > self._store[0].shape[2]:
-            self.hold([self.keys], [self.values], room=new - old + _ROOM)
-        self._store[0][:, :, old:new], self._store[1][:, :, old:new] = keys, values
-        self._show(new)
+        added = keys.shape[2]
+        if self._end + added > self._stores[0].shape[2]:
+            self.hold([self.keys], [self.values], room=added + _ROOM, rows=len(self._stores[0]))
+        self._end += added
+        self._write(0, [keys], [values], self.keys.shape[2] + added)
         return self.keys, self.values
 
     def keep(self, rows: list[int], width: int) -> None:
         """Only rows that change place are copied; the rest is a narrower view."""
-        for store, (place, row) in itertools.product(self._store, enumerate(rows)):
+        for store, (place, row) in itertools.product(self._stores, enumerate(rows)):
             if place != row:
                 store[place] = store[row]
-        keys, values = (store[: len(rows), :, self.keys.shape[2] - width :] for store in self._store)
-        self._store = keys, values
-        self._show(width)
+        self._show(len(rows), width)
 
+    def _write(self, first_row: int, keys: list[torch.Tensor], values: list[torch.Tensor], width: int) -> None:
+        for store, parts in zip(self._stores, (keys, values), strict=True):
+            row = first_row
+            for part in parts:
+                store[row : row + len(part), :, self._end - part.shape[2] : self._end] = part
+                row += len(part)
+        self._show(row, width)
 
-def _stacked(parts: list[torch.Tensor], width: int, room: int) -> torch.Tensor:
-    store = parts[0].new_zeros(sum(map(len, parts)), parts[0].shape[1], width + room, parts[0].shape[3])
-    for rows, part in zip(store.split([len(part) for part in parts]), parts, strict=True):
-        rows[:, :, width - part.shape[2] : width] = part
-    return store
+    def _show(self, rows: int, width: int) -> None:
+        self.keys, self.values = (store[:rows, :, self._end - width : self._end] for store in self._stores)
 
 
 def has_plain_cache(config: Any) -> bool:
@@ -124,7 +134,7 @@ class Batch:
     def join(self, others: list["Batch"]) -> None:
         batches = [self, *others]
         width = max(batch._mask.shape[1] for batch in batches)
-        for layers in zip(*(batch._cache.layers for batch in batches), strict=True):
-            layers[0].hold([layer.keys for layer in layers], [layer.values for layer in layers])
+        for own, *more in zip(*(batch._cache.layers for batch in batches), strict=True):
+            own.join([layer.keys for layer in more], [layer.values for layer in more])
         self._mask = torch.cat([pad(batch._mask, (width - batch._mask.shape[1], 0)) for batch in batches])
         self.logits = torch.cat([batch.logits for batch in batches])

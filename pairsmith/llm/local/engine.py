@@ -122,7 +122,7 @@ class Engine:
             self._batch = None
 
     def _admit(self) -> None:
-        # Joining copies the cache, so it waits for a few steps' worth of newcomers.
+        # Joining may copy the cache, so it waits for a few steps' worth of newcomers.
         if not self._waiting or (self._live and (not self._can_join or self._steps % 8)):
             return
         chosen: list[Job] = []
