@@ -57,11 +57,12 @@ class RoomyLayer(DynamicLayer):
         self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any
     ) -> tuple[torch.Tensor, torch.Tensor]:
         if not self.is_initialized:
-            self.hold([keys], [values])
+            self.hold([keys], [values], room=0)  # Prompts are mostly read in order to join another batch.
             return keys, values
         added = keys.shape[2]
         if self._end + added > self._stores[0].shape[2]:
-            self.hold([self.keys], [self.values], room=added + _ROOM, rows=len(self._stores[0]))
+            rows = min(len(self._stores[0]), len(keys) * 5 // 4)  # A batch that is emptying needs no more.
+            self.hold([self.keys], [self.values], room=added + _ROOM, rows=rows)
         self._end += added
         self._write(0, [keys], [values], self.keys.shape[2] + added)
         return self.keys, self.values
@@ -102,9 +103,10 @@ class Batch:
         width = max(map(len, prompts))
         self._mask = torch.tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in prompts], device=model.device)
         ids = torch.tensor([[pad_id] * (width - len(ids)) + ids for ids in prompts], device=model.device)
+        new = ids[:, known[0][0].shape[2] if known else 0 :]
         for layer, (keys, values) in zip(self._cache.layers, known, strict=False):
-            layer.hold([keys], [values])
-        self._forward(ids[:, known[0][0].shape[2] if known else 0 :])
+            layer.hold([keys], [values], room=new.shape[1])
+        self._forward(new)
 
     def layers(self) -> Layers:
         return [(layer.keys, layer.values) for layer in self._cache.layers]
