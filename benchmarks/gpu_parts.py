@@ -34,6 +34,7 @@ _ONLINE = {"max_completion_length": 16}
 
 def run(function: str, folder: Path, **arguments: Any) -> Figures:
     free_memory()
+    torch.backends.cuda.enable_cudnn_sdp(True)  # As in a new process: decoding turns it off.
     return globals()[function](folder, **arguments)
 
 

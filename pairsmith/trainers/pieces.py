@@ -4,6 +4,7 @@ Each piece keeps only its output, and is computed again when its turn comes in t
 forward pass, so `passes.py` comes first wherever a loss is a sum over rows.
 """
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,18 +20,23 @@ _NOT_SPLIT = ("use_cache", "output_router_logits", "output_hidden_states", "outp
 @contextmanager
 def in_pieces(model: Any, max_tokens: int) -> Iterator[None]:
     """The split is made below the output layer, and so inside DDP's wrapper, which then sees one call."""
-    body = (model.get_base_model() if hasattr(model, "get_base_model") else model).base_model
+    model = model.get_base_model() if hasattr(model, "get_base_model") else model
+    body = model.base_model
     replaced, whole = vars(body).get("forward"), body.forward
 
-    def forward(input_ids: Tensor | None = None, **inputs: Any) -> Any:
+    @functools.wraps(whole)
+    def forward(*positional: Any, **named: Any) -> Any:
+        inputs = dict(named)
+        input_ids = positional[0] if positional else inputs.pop("input_ids", None)
+        is_over = input_ids is not None and len(input_ids) > 1 and input_ids.numel() > max_tokens
         is_plain = all(inputs.get(name) is None or inputs[name] is False for name in _NOT_SPLIT)
-        if input_ids is None or len(input_ids) == 1 or input_ids.numel() <= max_tokens or not is_plain:
-            return whole(input_ids, **inputs)
+        if not (is_over and is_plain) or len(positional) > 1 or body is model:
+            return whole(*positional, **named)
         count, step = len(input_ids), max(1, max_tokens // input_ids.shape[1])
         by_row = {name for name, value in inputs.items() if torch.is_tensor(value) and value.shape[:1] == (count,)}
 
         def piece(ids: Tensor, rows: slice) -> Any:
-            return whole(ids, **inputs | {name: inputs[name][rows] for name in by_row})
+            return whole(input_ids=ids, **inputs | {name: inputs[name][rows] for name in by_row})
 
         parts = [slice(start, start + step) for start in range(0, count, step)]
         outputs = [checkpoint(piece, input_ids[rows], rows, use_reentrant=False) for rows in parts]

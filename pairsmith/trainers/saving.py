@@ -48,8 +48,9 @@ def _merge(job: Job, trained: Any, trainer: Any) -> None:
     dtype = job.options.get("dtype")
     if str(dtype).lower() in ("none", "auto"):
         dtype = saved_dtype(model_config(str(out), args))
+    trust = (args.model_init_kwargs or {}).get("trust_remote_code", args.trust_remote_code)
     with unsharded():
-        base = load_base(out, device_map=None, dtype=dtype, trust_remote_code=args.trust_remote_code)
+        base = load_base(out, device_map=None, dtype=dtype, trust_remote_code=trust)
         merged = merge_adapter(with_adapter(base, str(out)))
     merged.config.get_text_config().pad_token_id = trained.config.get_text_config().pad_token_id
     for name in TOKEN_SETTINGS if merged.can_generate() else ():

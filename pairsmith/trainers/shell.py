@@ -19,6 +19,8 @@ from pairsmith.trainers.loading import default_dtype, model_config, place_on_one
 from pairsmith.trainers.pieces import in_pieces
 from pairsmith.trainers.tokens import template_options
 
+TOKEN_SETTINGS = ("bos_token_id", "eos_token_id", "pad_token_id")  # Of a generation config.
+
 
 class Shell:
     """Mix in before a class of `upstream`. It takes the arguments of the TRL trainer, with `config_class` as `args`."""
@@ -38,13 +40,16 @@ class Shell:
         if not isinstance(args, self.config_class):
             raise UsageError(f"{type(self).__name__} takes pairsmith's {self.config_class.__name__} as `args`.")
         self.before_init(given)
-        loading = dict(args.model_init_kwargs or {})
+        asked, loading = args.model_init_kwargs, dict(args.model_init_kwargs or {})
         if isinstance(model, str):
             is_frozen = given.get("peft_config") is not None
             loading.setdefault("dtype", default_dtype(model_config(model, args), is_frozen, args.device))
             args.model_init_kwargs = loading | place_on_one_device(args, loading)
         masters = {} if isinstance(model, str) else {weight: weight.data for weight in _trained(model)}
-        super().__init__(**given)
+        try:
+            super().__init__(**given)
+        finally:
+            args.model_init_kwargs = asked  # These defaults would not suit another trainer with the same `args`.
         if isinstance(self.model, peft.PeftModel):
             self._keep_masters(masters)
             if isinstance(model, str):
@@ -80,10 +85,8 @@ class Shell:
 
     def _stop_at_end_of_turn(self) -> None:
         """A base model stops only at its end of text, while its chat template teaches it to end with another token."""
-        tokenizer, config = (
-            getattr(self.processing_class, "tokenizer", self.processing_class),
-            self.model.generation_config,
-        )
+        tokenizer = getattr(self.processing_class, "tokenizer", self.processing_class)
+        config = self.model.generation_config
         known = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
         end = chat_for(tokenizer, self.template_options).end_of_turn if tokenizer.chat_template else None
         if end is not None and end not in known:
@@ -117,9 +120,6 @@ class Shell:
                 tokens = {name: getattr(model.generation_config, name) for name in TOKEN_SETTINGS}
                 type(model.generation_config)(**tokens).save_pretrained(folder)
         write_notes(folder, self.template_options, model.config.get_text_config().vocab_size, base)
-
-
-TOKEN_SETTINGS = ("bos_token_id", "eos_token_id", "pad_token_id")
 
 
 def _trained(model: Any) -> list[torch.Tensor]:

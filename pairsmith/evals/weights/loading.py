@@ -1,5 +1,6 @@
 """Loads a policy or a reward model, whole or as a LoRA adapter."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +21,9 @@ from pairsmith.llm.local.loading import (
 )
 from pairsmith.llm.revision import load_options
 from pairsmith.llm.saved import ADAPTER_FILE, base_of, model_file, read_notes
-from pairsmith.schemas.models import ModelSettings
+from pairsmith.schemas.models import EIGHT_BITS, ModelSettings
+
+log = logging.getLogger("pairsmith")
 
 
 @dataclass
@@ -61,6 +64,8 @@ def _load(settings: ModelSettings) -> Weights:
     if settings.thinking is not None:
         template["enable_thinking"] = settings.thinking
     device, dtype = placement(settings)
+    if settings.dtype == EIGHT_BITS:
+        log.warning("Warning: the dtype %s is ignored: it is for generating, so %s is used.", EIGHT_BITS, dtype)
     model = _reward_model(name, revision, dtype=dtype)
     if model is None:
         model, tokenizer = load_model(settings)
