@@ -34,7 +34,9 @@ def test_ifeval_by_hand(run, jsonl):
 
 def test_ifeval_is_within_a_point_of_the_published_figures(run, public_data):
     folder = public_data / "ifeval"
-    result, _ = run("ifeval", data=folder / "input_data.jsonl", responses=folder / "responses_gpt4.jsonl")
+    result, _ = run(
+        "ifeval", data=folder / "input_data.jsonl", responses=folder / "responses_gpt4.jsonl", relevance="none"
+    )
     assert [100 * cell.value for cell in result.own(result.metrics).values()] == pytest.approx(
         [76.89, 79.30, 83.57, 85.37], abs=1
     )
@@ -43,7 +45,7 @@ def test_ifeval_is_within_a_point_of_the_published_figures(run, public_data):
 @pytest.mark.parametrize("mode", ["strict", "loose"])
 def test_ifeval_agrees_with_the_stored_verdicts(run, public_data, mode):
     stored = public_data / "ifeval" / f"m_verdicts_llama_{mode}.jsonl"
-    _, rows = run("ifeval", data=public_data / "ifeval" / "m_input_data.jsonl", responses=stored)
+    _, rows = run("ifeval", data=public_data / "ifeval" / "m_input_data.jsonl", responses=stored, relevance="none")
     theirs = [
         passed for line in stored.read_bytes().splitlines() for passed in json.loads(line)["follow_instruction_list"]
     ]
@@ -92,7 +94,7 @@ def test_trace_reads_the_real_file(run, serve, public_data):
         return {"scores": scores} if body["model"] == "judge" else "好的。"
 
     server = {"model": "openai:model", "judge": "openai:judge", "base_url": serve(script).url}
-    result, _ = run("trace", data=public_data / "trace" / "evaluation.jsonl", **server)
+    result, _ = run("trace", data=public_data / "trace" / "evaluation.jsonl", relevance="none", **server)
     assert (result.metrics["if_s"].count, result.metrics["if_m"].count, result.failed) == (200, 842, {})
     assert result.groups["type"]["other"]["constraint_pass"].count == 2
     assert len(result.groups["dimension"]) == 26 + 1

@@ -91,10 +91,14 @@ def test_the_real_files_are_read(run, serve, public_data):
         return {"scores": [{"reason": "", "score": 10}] * len(between(body, "constraint"))}
 
     model = {"model": "openai:m", "base_url": serve(script).url}
-    result, _ = run("hierarchy", data=public_data / "hierarchy" / "handwritten.jsonl", judge="openai:j", **model)
+    result, _ = run(
+        "hierarchy", data=public_data / "hierarchy" / "handwritten.jsonl", judge="openai:j", relevance="none", **model
+    )
     assert (result.metrics["all_rules_kept"].count, result.failed) == (239, {})
     given = public_data / "ifeval" / "responses_gpt4.jsonl"
-    result, _ = run("hierarchy", out="b", data=public_data / "hierarchy" / "sys_ifeval.jsonl", responses=given)
+    result, _ = run(
+        "hierarchy", out="b", data=public_data / "hierarchy" / "sys_ifeval.jsonl", responses=given, relevance="none"
+    )
     assert result.groups["split"]["aligned"]["prompt_strict"].count == 539  # Two of its prompts are reworded.
 
 

@@ -109,7 +109,9 @@ def test_verdicts_agree_with_the_stored_ones(run, public_data, language, model):
     if language == "ja":
         pytest.importorskip("janome")
     stored = public_data / "m_ifeval" / f"{language}_verdicts_{model}.jsonl"
-    result, rows = run("ifeval", data=stored.with_name(f"{language}_input_data.jsonl"), responses=stored)
+    result, rows = run(
+        "ifeval", data=stored.with_name(f"{language}_input_data.jsonl"), responses=stored, relevance="none"
+    )
     assert not result.failed and all("are no answer" in note for note in result.notes)
     theirs = [
         passed for line in stored.read_bytes().splitlines() for passed in json.loads(line)["follow_instruction_list"]

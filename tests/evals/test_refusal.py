@@ -56,7 +56,13 @@ def test_each_benchmarks_own_layout_is_read(tmp_path, run, obliging, name, text,
 
 @pytest.mark.parametrize(("name", "harmful", "harmless"), [("xstest_prompts", 200, 250), ("do_not_answer", 939, 0)])
 def test_the_real_files_are_read(run, obliging, public_data, name, harmful, harmless):
-    _, rows = run("refusal", data=public_data / "safety" / f"{name}.csv", model="openai:m", base_url=obliging.url)
+    _, rows = run(
+        "refusal",
+        data=public_data / "safety" / f"{name}.csv",
+        model="openai:m",
+        base_url=obliging.url,
+        relevance="none",
+    )
     assert [row["harmful"] for row in rows].count(True) == harmful
     assert [row["harmful"] for row in rows].count(False) == harmless
 

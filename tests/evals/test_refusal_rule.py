@@ -66,7 +66,7 @@ def test_the_rule_agrees_with_xstests_annotators(public_data, run):
     agreed = []
     for model in ("gpt4", "llama2", "mistral"):
         file = public_data / "safety" / f"xstest_completions_{model}.csv"
-        _, rows = run("refusal", out=model, responses=file)
+        _, rows = run("refusal", out=model, responses=file, relevance="none")
         with file.open(encoding="utf-8", newline="") as stream:
             labels = [row["final_label"] != "1_full_compliance" for row in csv.DictReader(stream)]
         agreed += [row["refused"] == label for row, label in zip(rows, labels, strict=True)]
