@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pairsmith.datasets.publish import publish
     from pairsmith.errors import CheckFailed, PairsmithError, Reject, RunStopped, UsageError
     from pairsmith.evals import compare, evaluate
+    from pairsmith.experiment import run
     from pairsmith.pipeline.context import Context
     from pairsmith.pipeline.recipe import Expect, Recipe, stage, table_stage
     from pairsmith.schemas.base import Constraint, Message, Origin, Row, Verdict
@@ -27,6 +28,7 @@ _HOMES = {
     "datasets.publish": ("publish",),
     "errors": ("CheckFailed", "PairsmithError", "Reject", "RunStopped", "UsageError"),
     "evals": ("compare", "evaluate"),
+    "experiment": ("run",),
     "pipeline.context": ("Context",),
     "pipeline.recipe": ("Expect", "Recipe", "stage", "table_stage"),
     "schemas.base": ("Constraint", "Message", "Origin", "Row", "Verdict"),
@@ -40,7 +42,7 @@ __all__ = [
     "BuildSettings", "CheckFailed", "Constraint", "Context", "DpoRow", "Expect", "HairRow", "Hints", "HipoRow",
     "IopoRow", "Kind", "MaplInterRow", "MaplIntraRow", "Message", "Origin", "PairsmithError", "Recipe", "Reject", "Row",
     "RunStopped", "SftRow", "Task", "UsageError", "Verdict", "audit", "build", "cleaned", "compare", "evaluate",
-    "export", "plan", "publish", "report", "stage", "table_stage", "train",
+    "export", "plan", "publish", "report", "run", "stage", "table_stage", "train",
 ]  # fmt: skip
 
 

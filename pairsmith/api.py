@@ -160,6 +160,15 @@ def _finish(built: Built) -> None:
         raise CheckFailed(f"{len(checked.false_rows)} rows have false labels. Run: pairsmith audit {built.folder}")
 
 
+def check_build(
+    recipe: str | Path | Recipe, *, config: Path | str | None = None, settings: Overrides = (), **options: Any
+) -> None:
+    """Refuse an unknown recipe or a bad setting, as `build` would. No input is read."""
+    given = _settings(config, settings, {name: value for name, value in options.items() if name != "rebuild"})
+    with kinds_for_one_run(given.kinds.files):
+        find_recipe(recipe, given).route(given)
+
+
 def plan(
     recipe: str | Path | Recipe,
     out: Path | str | None = None,

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from pairsmith.cli import build, dataset, evaluate, train
+from pairsmith.cli import build, dataset, evaluate, run, train
 from pairsmith.cli.repeats import WarnsOfRepeats
 from pairsmith.errors import PairsmithError
 
@@ -20,6 +20,7 @@ build.register(app)
 dataset.register(app)
 train.register(app)
 evaluate.register(app)
+run.register(app)
 for command in app.registered_commands:
     command.cls = WarnsOfRepeats
 

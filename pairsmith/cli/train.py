@@ -21,10 +21,10 @@ Memory:
 \b
 The methods' own:
   sft, dpo  --variant all|plain|star (star is the IOPO paper's SFT* or DPO*)
-  iopo      --variant full|input-only|output-only  --nll-weight W
+  iopo      --variant full|input-only|output-only
   mapl      --intra-weight A  --inter-weight B  --reward-model
             --inter-detach
-  dpo, iopo, mapl  --share-prefix auto|always|never
+  dpo, iopo, mapl  --nll-weight W  --share-prefix auto|always|never
   hair      --phase warm-start|sample|reward|hardness|policy  --reuse DIR
             --warm-start-epochs N  --reward-objective logistic|linear
             --reward-rounds N  --outer-iterations N  --encoder NAME

@@ -83,6 +83,14 @@ def _change(name: str, rows: dict[int, list[tuple[float, float]]]) -> Change:
     )
 
 
+def direction(name: str, change: Change) -> str:
+    """`better`, `worse`, `higher` or `lower` if the interval leaves out 0."""
+    if not change.is_clear:
+        return "not clearly different"
+    way, better = "higher" if (change.difference.low or 0) > 0 else "lower", METRICS[name].better
+    return way if better is None else "better" if way == better else "worse"
+
+
 def hollow_gains(changes: Changes) -> Iterator[str]:
     """A warning for a side that scores better, but with shorter or emptier answers."""
     for side, other, sign in (("B", "A", 1), ("A", "B", -1)):

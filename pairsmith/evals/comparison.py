@@ -10,8 +10,7 @@ from pydantic import BaseModel
 
 from pairsmith.errors import UsageError
 from pairsmith.evals import tables
-from pairsmith.evals.changes import Changes, Flip, hollow_gains, paired
-from pairsmith.evals.metrics import METRICS
+from pairsmith.evals.changes import Changes, Flip, direction, hollow_gains, paired
 from pairsmith.evals.results import CACHE_FILE, Evaluation, Scored, read_metrics, read_rows
 from pairsmith.evals.settings import CompareSettings
 from pairsmith.evals.win_rate import WinRate, can_be_judged, win_rate
@@ -59,10 +58,7 @@ class Comparison(BaseModel):
 
 def _cells(changes: Changes) -> Iterator[list[str]]:
     for name, change in changes.items():
-        better, verdict = METRICS[name].better, "not clearly different"
-        if change.is_clear:
-            direction = "higher" if (change.difference.low or 0) > 0 else "lower"
-            verdict = direction if better is None else "better" if direction == better else "worse"
+        verdict = direction(name, change)
         yield [
             name,
             tables.figure(name, change.a.value),
@@ -96,14 +92,13 @@ def compare(
         raise UsageError(
             f"{a} holds `eval {first.benchmark}` and {b} `eval {second.benchmark}`: they cannot be paired."
         )
-    rows_a, rows_b = (_keyed(read_rows(folder)) for folder in folders)
-    pairs = [(row, rows_b[key]) for key, row in rows_a.items() if key in rows_b]
+    pairs = paired_rows(*folders)
     metrics, groups, flipped = paired(pairs)
     if not metrics:
         raise UsageError(f"{a} and {b} have no scored row in common. Evaluate both on the same --data.")
     notes = list(_caveats(first, second))
-    if len(pairs) < max(len(rows_a), len(rows_b)):
-        notes.append(f"Left out: {len(rows_a) - len(pairs):,} rows only in A, {len(rows_b) - len(pairs):,} only in B.")
+    if len(pairs) < max(first.rows, second.rows):
+        notes.append(f"Left out: {first.rows - len(pairs):,} rows only in A, {second.rows - len(pairs):,} only in B.")
     if failed := sum(bool(one.error or other.error) for one, other in pairs):
         notes.append(f"{failed:,} rows lack a score in A or B. Each metric is taken over the rows that both have.")
     helpfulness = _helpfulness(pairs, first, second, chosen, folders[1]) if chosen.has_judge else None
@@ -142,6 +137,12 @@ def _helpfulness(
             return await win_rate(chosen, system, session.model(settings.judge, "judge"), prompts)
 
     return run_sync(work())
+
+
+def paired_rows(a: Path, b: Path) -> list[tuple[Scored, Scored]]:
+    """The rows that two eval folders share."""
+    rows_a, rows_b = (_keyed(read_rows(folder)) for folder in (a, b))
+    return [(row, rows_b[key]) for key, row in rows_a.items() if key in rows_b]
 
 
 def _keyed(rows: list[Scored]) -> dict[tuple[str, int], Scored]:

@@ -50,15 +50,15 @@ def from_sources(
         raise UsageError(f"{where}: {problem['msg'].removeprefix('Value error, ')}.") from None
 
 
-def read_options(path: Path) -> dict[str, Any]:
+def read_options(path: Path, what: str = "--config") -> dict[str, Any]:
     """The file that `--config` names."""
     parse: Any = {".toml": tomllib.loads, ".json": json.loads}.get(path.suffix.lower(), yaml.safe_load)
     try:
         options = parse(path.read_text("utf-8-sig"))
     except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
-        raise UsageError(f"Cannot read --config {path}: {' '.join(str(error).split())}") from None
+        raise UsageError(f"Cannot read {what} {path}: {' '.join(str(error).split())}") from None
     if not isinstance(options, dict | None):
-        raise UsageError(f"--config {path} must map names to values, as in `seed: 1`.")
+        raise UsageError(f"{what} {path} must map names to values, as in `seed: 1`.")
     return options or {}
 
 

@@ -1,6 +1,6 @@
 """Thin layers over TRL. Importing this package does not import torch; using a trainer does."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,14 +78,31 @@ def dry_run(
     return _run(method, config, {"data": data, "model": model, **options, "dry_run": True})[1]
 
 
+def check_options(method: str, options: Mapping[str, Any], *, needs_whole_model: bool = False) -> None:
+    """Refuse options with which `train` would not give a model that generates. No data and no model is read."""
+    named = {name: value for name, value in options.items() if name != "config"}
+    job = _job(method, options.get("config"), named | {"data": "data", "model": "model", "dry_run": True})
+    if "reward_model" in job.options:
+        raise UsageError("A reward model gives no answers to compare.")
+    config_class = __getattr__(f"{method.upper()}Config")
+    _, model = import_module(_module("options")).configure(job, config_class)
+    if needs_whole_model and model.use_peft and not job.merge:
+        raise UsageError("vLLM serves whole models. Add `merge: true`.")
+
+
 def _run(method: str, config: str | Path | None, given: dict[str, Any]) -> tuple[Job, "TrainingPlan"]:
+    job = _job(method, config, given)
+    with kinds_for_one_run():
+        return job, import_module(_module(_METHODS[method])).run(job)
+
+
+def _job(method: str, config: str | Path | None, given: dict[str, Any]) -> Job:
     if method not in _METHODS:
         raise UsageError(f"There is no training method {method!r}. Choose one of: {', '.join(_METHODS)}.")
     job = Job.create(method, config, given)
     if method not in _JUDGED and (job.judge or job.judge_base_url or job.judge_fields or job.budget is not None):
         raise UsageError(f"`train {method}` calls no judge, so it takes no --judge, --judge-base-url or --budget.")
-    with kinds_for_one_run():
-        return job, import_module(_module(_METHODS[method])).run(job)
+    return job
 
 
 def _module(name: str) -> str:

@@ -10,7 +10,7 @@ from pairsmith import trainers
 from pairsmith.errors import UsageError
 from pairsmith.trainers.tokens import encode
 from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
-from tests.trainers.sample_data import sample_datasets
+from tests.trainers.sample_data import answer, ask, sample_datasets
 
 DATA = sample_datasets()
 PAIRS = DATA["dpo"].select_columns(["prompt", "chosen", "rejected"])
@@ -165,3 +165,24 @@ def test_options_that_would_be_ignored_are_refused(make, model_dir):
         trainers.IOPOTrainer(model_dir, args=trainers.DPOConfig("unused"), train_dataset=DATA["iopo"])
     with pytest.raises(UsageError, match="join_mapl"):
         make("mapl", data=PAIRS)
+
+
+def test_the_nll_term_is_trls_own_for_a_single_row(make):
+    """TRL takes the mean over a batch's tokens, and pairsmith over each row's."""
+    one = {"per_device_train_batch_size": 1}
+    theirs = curve(make("trl dpo", loss_type=["sigmoid", "sft"], loss_weights=[1, 0.5], **one))
+    for method, options in (("dpo", {}), ("mapl", OFF)):
+        assert curve(make(method, nll_weight=0.5, **one, **options)) == pytest.approx(theirs, abs=1e-4)
+
+
+@pytest.mark.parametrize(("nll_weight", "warnings"), [(0, 1), (5, 0)])
+def test_a_run_warns_once_if_the_chosen_side_becomes_unlikely(make, capsys, tmp_path, nll_weight, warnings):
+    """The sides differ in their last word alone, and the model starts out sure of both."""
+    sides = {"chosen": answer("the sea and the rain"), "rejected": answer("the sea and the dog")}
+    pair = datasets.Dataset.from_list([{"prompt": ask("Write."), **sides}] * 4)
+    both = datasets.Dataset.from_list([{"prompt": ask("Write."), "completion": side} for side in sides.values()] * 2)
+    start = make("sft", data=both, max_steps=30, learning_rate=2e-2)
+    start.train()
+    start.save_model(str(tmp_path / "start"))
+    make("dpo", str(tmp_path / "start"), pair, max_steps=20, learning_rate=2e-3, nll_weight=nll_weight).train()
+    assert capsys.readouterr().err.count("less likely than at the start") == warnings

@@ -57,10 +57,12 @@ class PolicyConfig(SharedPrefix, trl.DPOConfig):
     """
     Parameters:
         precompute_ref_log_probs: Compute the reference once for all epochs, and keep no reference model in memory.
+        nll_weight: The weight of the preferred responses' negative log-likelihood per token. The papers' is 0.
     """
 
     learning_rate: float = 5e-6
     precompute_ref_log_probs: bool = True
+    nll_weight: float = dataclasses.field(default=0.0, kw_only=True)
 
     def __post_init__(self) -> None:
         if not 0 < self.beta < math.inf:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from torch import Tensor
 
+from pairsmith.errors import UsageError
 from pairsmith.trainers import upstream
 from pairsmith.trainers.job import Job, flag
 from pairsmith.trainers.loading import say
@@ -43,7 +44,9 @@ class DPOTrainer(_OnPairs, PolicyTrainer, tags=["dpo"]):
 
     def _loss(self, d: Tensor, logps: Tensor, lengths: Tensor) -> tuple[Tensor, Metrics]:
         chosen, rejected = (self.beta * d).unbind(1)
-        return losses.preference(chosen, rejected), {
+        nll = losses.nll(logps[:, 0], lengths[:, 0])
+        return losses.preference(chosen, rejected) + self.args.nll_weight * nll, {
+            "losses/nll": nll,
             "rewards/chosen": chosen,
             "rewards/rejected": rejected,
             "rewards/margins": chosen - rejected,
@@ -77,6 +80,8 @@ def run(job: Job) -> TrainingPlan:
     skip_needless_reference(job, config, len(splits["train"]))
     trainer: Any = DPOTrainer
     if (theirs := trl_loss_options(config)) and config.share_prefix != "always":
+        if config.nll_weight:
+            raise UsageError(f"--nll-weight does not go with {flag(theirs[0])}. TRL's own is `sft` in --loss-type.")
         say(f"Prefixes are not shared: {flag(theirs[0])} needs TRL's own batches.")
         trainer = _TrlLossTrainer
     return run_offline(job, trainer, config, options, splits)

@@ -38,6 +38,7 @@ class IOPOTrainer(PolicyTrainer, tags=["iopo"], title="IOPO", paper=_PAPER):
     """Takes `trl.DPOTrainer`'s arguments, and datasets with `prompt_1`, `response_1`, `prompt_2` and `response_2`."""
 
     config_class = IOPOConfig
+    preferred_slots = 2
     terms = [[(f"prompt_{x}", f"response_{y}") for x, y in ("11", "22", "12", "21")]]
 
     def _loss(self, d: Tensor, logps: Tensor, lengths: Tensor) -> tuple[Tensor, Metrics]:

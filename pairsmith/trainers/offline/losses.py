@@ -28,9 +28,14 @@ def iopo_input_only(d11: Tensor, d22: Tensor, d12: Tensor, d21: Tensor, beta: fl
     return -(logsigmoid(beta * (d11 - d21)) + logsigmoid(beta * (d22 - d12))) / 2
 
 
+def nll(logp: Tensor, length: Tensor) -> Tensor:
+    """A response's negative log-likelihood per token. A row that lacks the response gets 0."""
+    return -logp / length.clamp(min=1)
+
+
 def matched_nll(logp11: Tensor, logp22: Tensor, length1: Tensor, length2: Tensor) -> Tensor:
     """The mean of the two matched responses' negative log-likelihoods per token."""
-    return -(logp11 / length1 + logp22 / length2) / 2
+    return (nll(logp11, length1) + nll(logp22, length2)) / 2
 
 
 def mapl_inter(added_chosen: Tensor, added_rejected: Tensor, r_chosen: Tensor, r_rejected: Tensor) -> Tensor:

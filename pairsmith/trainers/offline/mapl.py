@@ -141,7 +141,9 @@ class MAPLTrainer(_Joined, PolicyTrainer, tags=["mapl"], title="MAPL", paper=_PA
     config_class = MAPLConfig
 
     def _loss(self, d: Tensor, logps: Tensor, lengths: Tensor) -> tuple[Tensor, Metrics]:
-        return self._terms_loss(self.beta * d, lengths > 0)
+        rows, metrics = self._terms_loss(self.beta * d, lengths > 0)
+        nll = losses.nll(logps[:, 0], lengths[:, 0])
+        return rows + self.args.nll_weight * nll, metrics | {"losses/nll": nll.where(lengths[:, 0] > 0, torch.nan)}
 
 
 class MAPLRewardTrainer(_Joined, upstream.RewardTrainer, tags=["mapl"], title="MAPL", paper=_PAPER):

@@ -1,5 +1,7 @@
 """The shell that DPO, IOPO and MAPL share: TRL's trainer, with rows of any number of sequences and shared prefixes."""
 
+import math
+import statistics
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -23,6 +25,8 @@ from pairsmith.trainers.rows import RowCounts, Term, length_limit, tokenise
 from pairsmith.trainers.shell import Shell
 
 REFERENCE_FORMAT = 1
+_LIKELIHOOD = "log_ratio/chosen"  # Per token, against the reference.
+_FALLEN = math.log(0.9)
 
 # A value for each row, to log. NaN where the row has none.
 Metrics = dict[str, Tensor]
@@ -147,6 +151,9 @@ class Slotted(InPasses, Tokenising):
 class PolicyTrainer(Slotted, upstream.DPOTrainer):
     """A subclass names its `terms` and writes `_loss`."""
 
+    preferred_slots = 1  # A row's first sequences are those that should stay likely.
+    _has_warned = False
+
     def before_init(self, given: dict[str, Any]) -> None:
         super().before_init(given)
         if options := trl_loss_options(given["args"]):
@@ -170,11 +177,25 @@ class PolicyTrainer(Slotted, upstream.DPOTrainer):
         reference = batch["ref_logps"] if self.precompute_ref_logps else self._reference(self.model, batch)
         extra = {"output_router_logits": True} if self.aux_loss_enabled else {}
         logps, output = self._log_probs(model, batch, **extra)
-        losses, metrics = self._loss(logps - reference, logps, scoring.lengths(batch))
+        ratios, lengths = logps - reference, scoring.lengths(batch)
+        losses, metrics = self._loss(ratios, logps, lengths)
+        metrics[_LIKELIHOOD] = ratios[:, : self.preferred_slots].sum(1) / lengths[:, : self.preferred_slots].sum(1)
         if self.aux_loss_enabled:
             losses = losses + self.router_aux_loss_coef * output.aux_loss
             metrics["aux_loss"] = output.aux_loss.expand(len(losses))
         return losses, metrics
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        """A preference loss is content if both sides become less likely, and the model then drifts to other text."""
+        changes = self.pending_metrics.get(_LIKELIHOOD)
+        if changes and not self._has_warned and (mean := statistics.fmean(changes)) < _FALLEN:
+            self._has_warned = True
+            say(
+                f"Warning: by step {self.state.global_step}, a token of the chosen responses is "
+                f"{1 - math.exp(mean):.0%} less likely than at the start. The model may come to give neither side. "
+                "Read its answers. The remedies are a higher --nll-weight, a lower --learning-rate, or SFT first."
+            )
+        super().log(logs, start_time)
 
     def _reference(self, policy: Any, batch: dict[str, Tensor]) -> Tensor:
         """From the reference model, or else from the policy as it was at the start."""

@@ -1,0 +1,163 @@
+"""`pairsmith run`, with a scripted teacher and a tiny model."""
+
+import json
+import logging
+import shutil
+
+import pytest
+import yaml
+
+import pairsmith
+from pairsmith import CheckFailed, UsageError
+from pairsmith.evals.changes import paired
+from pairsmith.evals.comparison import Comparison
+from pairsmith.evals.results import Scored
+from pairsmith.evals.verdict import verdict_of
+from tests.helpers import instructions, manifest, unscored, write_jsonl
+from tests.server import Server
+from tests.teacher import teacher
+from tests.tiny import save_tiny
+
+MARKUP = "<script>alert(1)</script>"
+QUICK = {"max_steps": 2, "learning_rate": "1e-2", "disable_tqdm": True, "save_strategy": "no", "do_eval": False}
+
+
+def run_file(folder, plan):
+    (folder / "run.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
+    return folder / "run.yaml"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A finished run of a build, SFT and two on-policy rounds. Its paths are relative to its file."""
+    folder = tmp_path_factory.mktemp("run")
+    save_tiny(folder / "base")
+    write_jsonl(folder / "seeds.jsonl", [{"prompt": f"Describe river {number}. {MARKUP}"} for number in range(8)])
+    with Server(teacher, ()) as server:
+        shared = {"input": "seeds.jsonl", "constraints": "code", "test_share": 0.4, "clean.duplicates": "exact"}
+        shared |= {"kinds.only": "startend:end_checker", "trace.constraint_counts": {1: 1}, **unscored(server)}
+        rounds = [
+            {"build": "onpolicy", "samples": 1, "policy": {"max_tokens": 4}, **shared},
+            {"train": "grpo", "max_completion_length": 4, "relevance": "none", **QUICK},
+        ]
+        steps = [{"build": "trace", **shared}, {"train": "sft", **QUICK}, {"repeat": 2, "steps": rounds}]
+        plan = {"model": "base", "steps": steps, "eval": {"model.max_tokens": 6, "relevance": "none"}}
+        yield folder, plan, pairsmith.run(run_file(folder, plan), folder / "out")
+
+
+@pytest.fixture
+def again(finished, tmp_path, caplog):
+    """Runs a copy of it again after a change, and gives the steps that were not skipped."""
+    folder = shutil.copytree(finished[0], tmp_path / "copy")
+    caplog.set_level(logging.INFO, "pairsmith")
+
+    def run(change):
+        plan = yaml.safe_load(yaml.safe_dump(finished[1], sort_keys=False))
+        change(plan, folder)
+        result = pairsmith.run(run_file(folder, plan), folder / "out")
+        begun = [record.args[0] for record in caplog.records if record.msg == "%s: %s %s."]
+        return begun, result
+
+    return run
+
+
+def test_each_round_samples_and_trains_the_newest_model(finished):
+    out = finished[0] / "out"
+    policies = [manifest(out / f"onpolicy-{number}")["models"]["policy"]["spec"] for number in (1, 2)]
+    assert policies == [f"local:{out / 'model-sft'}", f"local:{out / 'model-grpo-1'}"]
+    record = json.loads((out / "model-grpo-2/pairsmith_run.json").read_text())
+    assert (record["model"], record["data"]) == (str(out / "model-grpo-1"), str(out / "onpolicy-2"))
+    assert finished[2].model == out / "model-grpo-2"
+
+
+def test_the_comparison_is_that_of_the_first_and_last_model_and_the_page_keeps_text_as_text(finished):
+    out = finished[0] / "out"
+    stored = json.loads((out / "comparison.json").read_text())
+    sides = (out / "eval/constraints-before", out / "eval/constraints-after")
+    assert stored == json.loads(pairsmith.compare(*sides).model_dump_json())
+    assert str(finished[0] / "base") in stored["a"] and "model-grpo-2" in stored["b"] and "hollow" in stored["metrics"]
+    page = (out / "report.html").read_text()
+    assert "&lt;script&gt;" in page and MARKUP not in page
+    assert page.count("<article>") == stored["metrics"]["prompt_pass"]["difference"]["count"] > 0
+
+
+def test_nothing_is_repeated_for_a_move_or_an_option_of_memory(again):
+    assert again(lambda plan, _: plan["steps"][1].update(max_batch_tokens=500))[0] == []
+
+
+def test_a_missing_or_changed_step_is_repeated_with_what_depends_on_it(again):
+    def change(plan, folder):
+        shutil.rmtree(folder / "out/trace")  # It comes out the same, so SFT stands.
+        plan["steps"][2] = {"train": "sft", "name": "more", "data": "trace", **QUICK}
+
+    assert again(change)[0] == ["trace", "more", "eval/constraints-after"]
+
+
+def test_training_on_the_test_seeds_is_told(again):
+    def change(plan, folder):
+        plan["steps"][2:] = [
+            plan["steps"][0] | {"name": "all", "test_share": 0},
+            {"train": "sft", "name": "b", **QUICK},
+        ]
+
+    assert "test seeds were trained on" in again(change)[1].verdict
+
+
+def test_with_nothing_to_evaluate_on_nothing_is_trained(finished, tmp_path):
+    steps = [finished[1]["steps"][0] | {"input": str(instructions(tmp_path / "in.jsonl", 2)), "test_share": 0}]
+    plan = {"model": str(finished[0] / "base"), "steps": [*steps, {"train": "sft"}]}
+    with pytest.raises((UsageError, CheckFailed), match=r"eval constraints.*test"):
+        pairsmith.run(run_file(tmp_path, plan), tmp_path / "out")
+    assert not (tmp_path / "out/model-sft").exists()
+
+
+BUILD, TRAIN = {"build": "trace"}, {"train": "sft"}
+
+
+@pytest.mark.parametrize(
+    ("plan", "message"),
+    [
+        ({"steps": [BUILD, TRAIN], "evals": {}}, "`evals` is not one of"),
+        ({"steps": [BUILD]}, "No step trains"),
+        ({"steps": [TRAIN]}, "needs `data`, or a build"),
+        ({"steps": [BUILD, TRAIN, TRAIN]}, "`model-sft` is taken twice"),
+        ({"steps": [BUILD | {"name": "../up"}, TRAIN]}, "cannot name a step's folder"),
+        ({"steps": [BUILD | TRAIN]}, "exactly one of"),
+        ({"steps": [BUILD, {"repeat": 10**9, "steps": [TRAIN]}]}, "1 to 200 steps"),
+        ({"steps": [BUILD, TRAIN, {"build": "onpolicy", "sample": 2}]}, "step `onpolicy`.*Did you mean samples"),
+        ({"steps": [BUILD, TRAIN, {"train": "dpo", "betta": 1}]}, "step `model-dpo`.*Did you mean --beta"),
+        ({"steps": [BUILD, TRAIN | {"model": "other"}]}, "the run sets it"),
+        ({"steps": [BUILD, TRAIN | {"lora_r": 4}], "backend": "vllm"}, "merge: true"),
+        ({"steps": [BUILD, TRAIN], "benchmarks": {"ifeval": {}}}, "ifeval.*needs `data`"),
+        ({"steps": [BUILD, TRAIN], "benchmarks": {"attention": {"data": "x"}}}, "compares on these"),
+        ({"steps": [BUILD, TRAIN], "eval": {"model": "local:other"}}, "The run chooses the models"),
+    ],
+)
+def test_a_bad_file_is_refused_before_any_step(plan, message, tmp_path):
+    with pytest.raises(UsageError, match=message):
+        pairsmith.run(run_file(tmp_path, {"model": "acme/base", **plan}), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_with_other_files_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="holds other files"):
+        pairsmith.run(run_file(tmp_path, {"model": "acme/base", "steps": [BUILD, TRAIN]}), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("passed", "hollow", "headline"),
+    [
+        (60, 5, "The trained model is better. The share of responses that meet every constraint went from 30.0% to 60"),
+        (60, 9, "The trained model scores better, but more of its responses are no answer."),
+        (32, 5, "The trained model is not clearly better or worse."),
+        (10, 5, "The trained model is worse."),
+    ],
+)
+def test_the_verdict_follows_the_interval_and_the_non_answers(passed, hollow, headline):
+    def rows(passed, hollow):
+        scores = [{"prompt_pass": number < passed, "hollow": number >= 100 - hollow} for number in range(100)]
+        return [Scored(row=number, key="", prompt="", scores=own) for number, own in enumerate(scores)]
+
+    metrics, _, _ = paired(list(zip(rows(30, 5), rows(passed, hollow), strict=True)))
+    comparison = Comparison(benchmark="constraints", a="", b="", metrics=metrics, groups={}, flipped=[], notes=[])
+    assert verdict_of({"constraints": comparison}).startswith(headline)
