@@ -93,6 +93,9 @@ def train_briefly(
         torch.cuda.set_per_process_memory_fraction((gigabytes - 1) * 1e9 / whole if gigabytes else 1.0)
         torch.cuda.reset_peak_memory_stats()
         options |= {"device_memory": gigabytes} if gigabytes else {}
+    else:  # What a GPU would have by default, and a budget that splits these rows as the default splits real ones.
+        options |= {"bf16": True, "activation_checkpointing": True, "dtype": "bfloat16" if lora else None}
+        options |= {"pad_to_multiple_of": 16, "max_batch_tokens": 128}
     rows = [_scaled(lengths, shape)] * (BATCH * (steps + 1))
     arguments = _arguments(folder, shape, lora, method, rows, max_steps=steps, **options)
     plan = dry_run(**arguments)
