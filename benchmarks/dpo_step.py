@@ -12,7 +12,6 @@ import json
 import multiprocessing
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,18 +29,11 @@ def time_steps(model: str, pairs: list[dict[str, Any]], *, stock: bool, lora: bo
     import torch
     import transformers
     import trl
+    from clock import Clock
 
     import pairsmith.trainers
 
-    marks: list[float] = []
-    gpu = torch.cuda.is_available()
-
-    class Clock(transformers.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            if gpu:
-                torch.cuda.synchronize()
-            marks.append(time.perf_counter())
-
+    gpu, clock = torch.cuda.is_available(), Clock()
     library: Any = trl if stock else pairsmith.trainers
     settings = {"learning_rate": 5e-6, "max_length": 6000, "precompute_ref_log_probs": True, "num_train_epochs": 1}
     settings |= {"use_cpu": not gpu, "bf16": gpu, "activation_checkpointing": gpu, "dataloader_pin_memory": gpu}
@@ -53,12 +45,12 @@ def time_steps(model: str, pairs: list[dict[str, Any]], *, stock: bool, lora: bo
             args=library.DPOConfig(out, **settings | options),
             train_dataset=datasets.Dataset.from_list(pairs),
             peft_config=peft.LoraConfig(r=16, task_type="CAUSAL_LM") if lora else None,
-            callbacks=[Clock()],
+            callbacks=[clock],
         )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
-    return Timing((marks[-1] - marks[0]) / (len(marks) - 1), losses)
+    return Timing((clock.marks[-1] - clock.marks[0]) / (len(clock.marks) - 1), losses)
 
 
 def _time_of(checkout: str | None, *arguments: Any, **named: Any) -> Timing:

@@ -15,7 +15,6 @@ import resource
 import statistics
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
@@ -79,18 +78,11 @@ def measure(settings: argparse.Namespace, layout: str) -> dict[str, Any]:
     import datasets
     import torch
     import transformers
+    from clock import Clock
 
     from pairsmith.trainers import IOPOConfig, IOPOTrainer
 
-    marks: list[float] = []
-    gpu = torch.cuda.is_available()
-
-    class Clock(transformers.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            if gpu:
-                torch.cuda.synchronize()
-            marks.append(time.perf_counter())
-
+    gpu, clock = torch.cuda.is_available(), Clock()
     tokenizer = transformers.AutoTokenizer.from_pretrained(settings.model)
     with tempfile.TemporaryDirectory() as out:
         config = IOPOConfig(
@@ -103,11 +95,11 @@ def measure(settings: argparse.Namespace, layout: str) -> dict[str, Any]:
             **LAYOUTS[layout],
         )
         rows = datasets.Dataset.from_list(make_rows(tokenizer, settings))
-        trainer = IOPOTrainer(settings.model, args=config, train_dataset=rows, callbacks=[Clock()])
+        trainer = IOPOTrainer(settings.model, args=config, train_dataset=rows, callbacks=[clock])
         trainer.remove_callback(transformers.PrinterCallback)
         loss = trainer.train().training_loss
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    times = [after - before for before, after in itertools.pairwise(marks)]
+    times = [after - before for before, after in itertools.pairwise(clock.marks)]
     row = trainer.train_dataset[0]
     return {
         "layout": layout,

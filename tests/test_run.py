@@ -13,6 +13,8 @@ from pairsmith.evals.changes import paired
 from pairsmith.evals.comparison import Comparison
 from pairsmith.evals.results import Scored
 from pairsmith.evals.verdict import verdict_of
+from pairsmith.pipeline.finished_steps import identity
+from pairsmith.schemas.run import read_run_file
 from tests.helpers import instructions, manifest, unscored, write_jsonl
 from tests.server import Server
 from tests.teacher import teacher
@@ -161,3 +163,13 @@ def test_the_verdict_follows_the_interval_and_the_non_answers(passed, hollow, he
     metrics, _, _ = paired(list(zip(rows(30, 5), rows(passed, hollow), strict=True)))
     comparison = Comparison(benchmark="constraints", a="", b="", metrics=metrics, groups={}, flipped=[], notes=[])
     assert verdict_of({"constraints": comparison}).startswith(headline)
+
+
+def test_a_reward_function_is_found_beside_the_file_and_known_by_its_text(tmp_path):
+    (tmp_path / "reward.py").write_text("score = 1")
+    step = {"train": "hipo", "reward_function": "reward.py:score"}
+    options = read_run_file(run_file(tmp_path, {"model": "acme/base", "steps": [step]})).steps[0].options
+    assert options == {"reward_function": f"{tmp_path / 'reward.py'}:score"}
+    before = identity(options)
+    (tmp_path / "reward.py").write_text("score = 22")
+    assert identity(options) != before

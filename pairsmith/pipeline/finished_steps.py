@@ -74,6 +74,9 @@ def identity(value: Any) -> Any:
         return list(map(identity, value))
     if not isinstance(value, str):
         return str(value)
+    file, is_function, function = value.partition(".py:")
+    if is_function:
+        return [identity(f"{file}.py"), function]
     path = Path(value.removeprefix("local:").removeprefix("vllm:"))
     if os.path.isfile(path):
         return hash_of(*stats_of([path]))

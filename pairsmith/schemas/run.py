@@ -18,7 +18,7 @@ _SET_BY_THE_RUN = {"build": ("out",), "train": ("out", "model", "dry_run"), "eva
 # Options whose values may be files.
 _PATHS = (
     *("build", "input", "input.source", "input.system", "system", "rules", "kinds", "kinds.files", "prompts", "config"),
-    *("data", "clean.against", "hair.harmless", "chat_template_path"),
+    *("data", "clean.against", "hair.harmless", "chat_template_path", "reward_function"),
 )
 
 
@@ -122,5 +122,8 @@ def _beside(value: Any, home: Path) -> Any:
         return [_beside(item, home) for item in value]
     if not isinstance(value, str) or not value:
         return value
+    file, is_function, function = value.partition(".py:")
+    if is_function:
+        return f"{_beside(f'{file}.py', home)}:{function}"
     path = home / Path(value).expanduser()
     return str(path.resolve()) if os.path.isfile(path) or ("/" in value and os.path.isdir(path)) else value
