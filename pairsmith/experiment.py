@@ -70,6 +70,8 @@ def _check(plan: RunFile) -> None:
             takes_a_build = step.command == "train" or step.what == "constraints"
             if not step.options.get("data") and not (takes_a_build and has_data):
                 raise UsageError("It needs `data`, or a build before it." if takes_a_build else "It needs `data`.")
+            if "model_revision" in step.options:
+                raise UsageError("The other steps would not use that revision. Download it, and give its folder.")
             if step.command == "train":
                 trainers.check_options(step.what, step.options, needs_whole_model=plan.backend == "vllm")
             elif step.what not in BENCHMARKS or not BENCHMARKS[step.what].generates:
@@ -154,7 +156,7 @@ class _Run:
 
     def _build(self, step: Step) -> None:
         folder, options = self.out / step.folder, _build_options(step, f"{self.plan.backend}:{self.newest}")
-        if options.get("input"):
+        if options.get("input") and not isinstance(options["input"], Mapping):
             options["input"] = self._folders(options["input"])
 
         def build() -> None:

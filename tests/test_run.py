@@ -129,6 +129,7 @@ BUILD, TRAIN = {"build": "trace"}, {"train": "sft"}
         ({"steps": [BUILD, TRAIN, {"build": "onpolicy", "sample": 2}]}, "step `onpolicy`.*Did you mean samples"),
         ({"steps": [BUILD, TRAIN, {"train": "dpo", "betta": 1}]}, "step `model-dpo`.*Did you mean --beta"),
         ({"steps": [BUILD, TRAIN | {"model": "other"}]}, "the run sets it"),
+        ({"steps": [BUILD, TRAIN | {"model_revision": "old"}]}, "give its folder"),
         ({"steps": [BUILD, TRAIN | {"lora_r": 4}], "backend": "vllm"}, "merge: true"),
         ({"steps": [BUILD, TRAIN], "benchmarks": {"ifeval": {}}}, "ifeval.*needs `data`"),
         ({"steps": [BUILD, TRAIN], "benchmarks": {"attention": {"data": "x"}}}, "compares on these"),
