@@ -59,3 +59,11 @@ def test_mapl_masks_the_terms_that_a_pair_lacks():
     assert r.grad[0, 2:].sign().tolist() == [-1, 1] * 3
     assert metrics["accuracies/intra"].nan_to_num(-1).tolist() == [0.5, -1, 0, 1]
     assert metrics["losses/inter"].isnan().tolist() == [False, True, True, True]
+
+
+@pytest.mark.parametrize(("detach", "on_the_pair"), [(False, 0.0), (True, -0.5)])
+def test_at_the_start_the_inter_term_cancels_the_pairs_gradient_unless_it_is_detached(detach, on_the_pair):
+    r = torch.zeros(1, 8, requires_grad=True)
+    rows, _ = mapl._loss(r, torch.tensor([[True] * 4 + [False] * 4]), a=1.0, b=1.0, detach=detach)
+    rows.sum().backward()
+    assert r.grad[0, :4].tolist() == [on_the_pair, -on_the_pair, -0.5, 0.5]
