@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pairsmith.evals import tables
 from pairsmith.evals.changes import Change, direction
 from pairsmith.evals.comparison import Comparison
-from pairsmith.evals.metrics import OF_ANY_RESPONSE
+from pairsmith.evals.metrics import METRICS, OF_ANY_RESPONSE
 
 _MORE_NON_ANSWERS = 0.03  # A gain that costs more than this share is not called one without a "but".
 _FEW_PROMPTS = 100
@@ -45,9 +45,10 @@ def _figures(comparison: Comparison) -> Iterator[str]:
     name = main_metric(comparison)
     change = comparison.metrics[name]
     what = {"prompt_pass": "The share of responses that meet every constraint"}.get(name, name)
+    unit = " points" if METRICS[name].unit == "share" else ""
     yield (
         f"{what} went {_from_to(name, change)} (n={change.difference.count:,}): a change of "
-        f"{tables.figure(name, change.difference.value, signed=True)}, with a 95% interval of "
+        f"{tables.figure(name, change.difference.value, signed=True)}{unit}, with a 95% interval of "
         f"{tables.interval(name, change.difference, signed=True)}."
     )
     for other, words in (("hollow", "Non-answers"), ("words", "The mean number of words")):
