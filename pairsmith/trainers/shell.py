@@ -22,6 +22,11 @@ from pairsmith.trainers.tokens import template_options
 TOKEN_SETTINGS = ("bos_token_id", "eos_token_id", "pad_token_id")  # Of a generation config.
 
 
+def without_sampling(config: Any) -> Any:
+    """A generation config with the same tokens, and nothing else."""
+    return type(config)(**{name: getattr(config, name) for name in TOKEN_SETTINGS})
+
+
 class Shell:
     """Mix in before a class of `upstream`. It takes the arguments of the TRL trainer, with `config_class` as `args`."""
 
@@ -116,9 +121,8 @@ class Shell:
             # TRL's reference for an adapter is a second adapter, which it copies anew from the first on a resume.
             if "ref" in model.peft_config:
                 shutil.rmtree(folder / "ref", ignore_errors=True)
-            if model.can_generate():  # Without its sampling settings, which saving would refuse if they clash.
-                tokens = {name: getattr(model.generation_config, name) for name in TOKEN_SETTINGS}
-                type(model.generation_config)(**tokens).save_pretrained(folder)
+            if model.can_generate():  # Saving would refuse sampling settings that clash.
+                without_sampling(model.generation_config).save_pretrained(folder)
         write_notes(folder, self.template_options, model.config.get_text_config().vocab_size, base)
 
 

@@ -12,6 +12,7 @@ from pairsmith.errors import Reject, UsageError
 from pairsmith.evals.weights.loading import Weights
 from pairsmith.llm.local.chat import chat_for
 from pairsmith.schemas.base import Message
+from pairsmith.trainers.tokens import template_options
 from pairsmith.trainers.upstream import attention_of
 
 BINS = 20
@@ -79,7 +80,7 @@ def tokens_and_spans(weights: Weights, prompt: Sequence[Message]) -> tuple[list[
 
 def _render(weights: Weights, prompt: Sequence[Message], contents: Sequence[str]) -> str:
     turns = [{"role": turn.role, "content": content} for turn, content in zip(prompt, contents, strict=True)]
-    return chat_for(weights.tokenizer, {"enable_thinking": False, **weights.template}).text(turns, to_answer=True)
+    return chat_for(weights.tokenizer, template_options(weights.template)).text(turns, to_answer=True)
 
 
 def last_token_attention(weights: Weights, ids: list[int]) -> Tensor:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from accelerate import DistributedType
 from torch import Tensor
 
 Row = dict[str, Any]
@@ -65,6 +64,7 @@ class InPasses:
     args: Any
     data_collator: Any
     to_device: Callable[[Batch], Batch]
+    is_sharded: Any
     share_of_rows = 1.0
 
     def size_of(self, row: Row) -> Size:
@@ -110,10 +110,9 @@ class InPasses:
     def _more_to_come(self, model: Any) -> Iterator[None]:
         """DeepSpeed must not step yet, and DDP need not send. FSDP does send, or it would hold whole gradients."""
         accelerator, was_last = self.accelerator, self.accelerator.sync_gradients
-        is_sharded = accelerator.distributed_type in (DistributedType.FSDP, DistributedType.DEEPSPEED)
         accelerator.sync_gradients = False
         try:
-            with nullcontext() if is_sharded else accelerator.no_sync(model):
+            with nullcontext() if self.is_sharded else accelerator.no_sync(model):
                 yield
         finally:
             accelerator.sync_gradients = was_last

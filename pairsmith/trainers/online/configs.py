@@ -9,6 +9,7 @@ import trl
 from pairsmith.errors import UsageError
 from pairsmith.trainers.job import flag
 from pairsmith.trainers.options import RunsAnywhere, check_choices
+from pairsmith.trainers.tokens import template_options
 
 _OWN_ADVANTAGES = {
     "reward_weights": None,
@@ -52,7 +53,7 @@ class RolloutConfig(RunsAnywhere, trl.GRPOConfig):
         super().__post_init__()
         if not isinstance(self.chat_template_kwargs, dict | None):
             raise UsageError("""--chat-template-kwargs takes a JSON object, as in '{"enable_thinking": true}'.""")
-        self.chat_template_kwargs: dict[str, Any] = {"enable_thinking": False, **(self.chat_template_kwargs or {})}
+        self.chat_template_kwargs: dict[str, Any] = template_options(self.chat_template_kwargs)
 
     @property
     def prompts_in_a_batch(self) -> int:

@@ -15,7 +15,7 @@ from pairsmith.trainers.loading import say
 from pairsmith.trainers.online.prompts import usable_prompts
 from pairsmith.trainers.online.rollouts import Answers
 from pairsmith.trainers.rows import RowCounts
-from pairsmith.trainers.shell import TOKEN_SETTINGS, Shell
+from pairsmith.trainers.shell import Shell, without_sampling
 
 _ENOUGH_TO_WARN = 8  # Rollouts.
 
@@ -69,7 +69,7 @@ class RolloutTrainer(Shell, upstream.GRPOTrainer):
         """`generate` fills each setting that the run leaves unset from the checkpoint's, so those are put aside."""
         model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model
         own = model.generation_config
-        model.generation_config = type(own)(**{name: getattr(own, name) for name in TOKEN_SETTINGS})
+        model.generation_config = without_sampling(own)
         try:
             return super().sample([self._prompt(prompt) for prompt in prompts])
         finally:
