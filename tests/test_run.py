@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 import pairsmith
-from pairsmith import CheckFailed, UsageError, experiment
+from pairsmith import CheckFailed, UsageError, experiment, trainers
+from pairsmith.datasets.built import Built
 from pairsmith.evals.comparing.changes import paired
 from pairsmith.evals.comparing.comparison import Comparison
 from pairsmith.evals.comparing.verdict import verdict_of
@@ -94,6 +95,21 @@ def test_a_missing_or_changed_step_is_repeated_with_what_depends_on_it(again):
         plan["steps"][2] = {"train": "sft", "name": "more", "data": "trace", **QUICK}
 
     assert again(change)[0] == ["trace", "more", "eval/constraints-after"]
+
+
+def test_a_review_is_applied_and_the_model_is_trained_again(again, capsys):
+    def drop_a_row(plan, folder):
+        plan["steps"] = plan["steps"][:2]
+        build = folder / "out/trace"
+        first = next(Built.open(build).rows("sft", "train"))
+        write_jsonl(build / "review.jsonl", [{"config": "sft", "id": first["id"], "drop": True}])
+        trainers.dry_run("sft", build, folder / "base")
+        assert "review.jsonl has 1 entry that no build has applied yet" in capsys.readouterr().err
+
+    begun, result = again(drop_a_row)
+    assert begun == ["trace", "eval/constraints-before", "model-sft", "eval/constraints-after"]
+    assert manifest(result.model.parent / "trace")["review"]["dropped"]["sft"] == 1
+    assert "no build has applied" not in capsys.readouterr().err
 
 
 def test_training_on_the_test_seeds_is_told(again):

@@ -129,6 +129,8 @@ def check_options(method: str, options: Mapping[str, Any], *, needs_whole_model:
 
 def _run(method: str, config: str | Path | None, given: dict[str, Any]) -> tuple[Job, "TrainingPlan"]:
     job = _job(method, config, given)
+    for source in job.sources:
+        import_module(_module("inputs.data")).warn_of_unapplied_review(source)
     with kinds_for_one_run():
         return job, import_module(_module(_METHODS[method])).run(job)
 

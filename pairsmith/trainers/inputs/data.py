@@ -4,9 +4,13 @@ from pathlib import Path
 
 import datasets
 
+from pairsmith.datasets.built import Built
+from pairsmith.datasets.review.entries import unapplied_notice
 from pairsmith.errors import UsageError
+from pairsmith.pipeline.folder import REVIEW_FILE
 from pairsmith.schemas.base import Row
 from pairsmith.stages.methods import CONFIGS, METHODS
+from pairsmith.trainers.console import say
 from pairsmith.trainers.settings.options import usage_errors
 
 _RECIPES = {config: name for name, method in METHODS.items() for config in method.configs}
@@ -23,6 +27,14 @@ def config_names(data: str) -> list[str]:
         raise UsageError(f"--data {data} is neither a folder nor a Hub dataset's name (owner/name).")
     with usage_errors(f"--data {data} is not a folder, and no Hub dataset of that name can be read"):
         return list(datasets.get_dataset_config_names(str(path) if path.is_dir() else data))
+
+
+def warn_of_unapplied_review(data: str) -> None:
+    """Rows that the user has marked to drop would otherwise be trained on without a word."""
+    folder = Path(data).expanduser()
+    is_reviewed = (folder / REVIEW_FILE).exists() and (folder / "manifest.json").exists()
+    if is_reviewed and (notice := unapplied_notice(Built.open(folder, unfinished=True))):
+        say(f"Warning: {data} holds the rows of its last build, but its {notice}")
 
 
 def missing_config(data: str, config: str, found: list[str]) -> UsageError:

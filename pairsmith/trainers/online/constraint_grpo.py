@@ -65,6 +65,7 @@ class GRPOTrainer(RolloutTrainer, tags=["grpo"]):
         """The reward function that TRL calls. It scores the answers alone, read from the tokens without reasoning."""
         answers = self._answers.of(prompts, completion_ids)
         scores = together(lambda: self._reward(prompts, answers, **columns))
+        self._warn_if_nothing_is_taught(not any(scores), "no rollout earned a reward")
         return scores[self.accelerator.process_index * len(prompts) :][: len(prompts)]
 
 

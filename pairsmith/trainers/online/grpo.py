@@ -11,13 +11,12 @@ from torch import Tensor
 from transformers import PreTrainedModel, TrainingArguments
 
 from pairsmith.errors import RunStopped, UsageError
-from pairsmith.trainers.console import say
 from pairsmith.trainers.online.processes import together
 from pairsmith.trainers.online.rollout_trainer import RolloutTrainer
 
 STATE_FILE = "pairsmith_online.json"
 STATE_FORMAT = 1
-_PATIENCE = 3  # Batches in a row without one usable judgement, or without one answer.
+_PATIENCE = 3  # Batches in a row without one usable judgement.
 
 # What was measured of all processes' rollouts: a row for each prompt, and a column for each of its rollouts.
 Table = dict[str, Tensor]
@@ -33,7 +32,7 @@ class OnlineTrainer(RolloutTrainer):
     ) -> None:
         super().__init__(model, args, train_dataset, reward_funcs=self._measure, **named)
         self.reward_func_names = list(self.reward_names)
-        self._lost_batches = self._hollow_batches = 0
+        self._lost_batches = 0
 
     def _measure(self, rows: list[Any], responses: list[str], lengths: list[int]) -> list[dict[str, float]]:
         """For each of this process's rollouts: its rewards, and the flags `failed`, `hollow` and `left_out`."""
@@ -50,12 +49,7 @@ class OnlineTrainer(RolloutTrainer):
             name: torch.tensor([rollout[name] for rollout in measured]).float().view(-1, group) for name in measured[0]
         }
         failed, hollow = self._table["failed"].bool(), self._table["hollow"].bool()
-        self._hollow_batches = self._hollow_batches + 1 if hollow.all() else 0
-        if self._hollow_batches == _PATIENCE:
-            say(
-                f"Warning: no rollout was an answer in {_PATIENCE} batches in a row, so they taught nothing. "
-                "Read them with --log-completions."
-            )
+        self._warn_if_nothing_is_taught(bool(hollow.all()), "no rollout was an answer")
         if not hollow.all():
             self._lost_batches = self._lost_batches + 1 if (failed | hollow).all() else 0
         if self._lost_batches >= _PATIENCE:

@@ -19,6 +19,7 @@ from pairsmith.trainers.online.prompts import usable_prompts
 from pairsmith.trainers.online.rollouts import Answers
 
 _ENOUGH_TO_WARN = 8  # Rollouts.
+_WASTED_TO_WARN = 3  # Batches in a row.
 
 
 class RolloutTrainer(TrainerMixin, upstream.GRPOTrainer):
@@ -42,6 +43,7 @@ class RolloutTrainer(TrainerMixin, upstream.GRPOTrainer):
         self.running: dict[str, float] = {}
         self.warned = False
         self._rollouts = Counter[str]()
+        self._wasted_batches = 0
         self._step_start: tuple[int, Tensor, Tensor | None, dict[str, float]] | None = None
         self.row_counts: dict[str, RowCounts] = {}
         self._answers = Answers(self.text_tokenizer, args.chat_template_kwargs)
@@ -106,6 +108,14 @@ class RolloutTrainer(TrainerMixin, upstream.GRPOTrainer):
                     f"Warning: {cut} of the last {seen} rollouts were cut short at {self.max_completion_length} "
                     "tokens, and are scored as they stand. Raise --max-completion-length."
                 )
+
+    def _warn_if_nothing_is_taught(self, is_wasted: bool, why: str) -> None:
+        self._wasted_batches = self._wasted_batches + 1 if is_wasted else 0
+        if self._wasted_batches == _WASTED_TO_WARN:
+            say(
+                f"Warning: {why} in {_WASTED_TO_WARN} batches in a row, so they taught nothing. "
+                "Read them with --log-completions."
+            )
 
     def _remember_step_start(self) -> None:
         if self._step_start is None or self._step_start[0] != self.state.global_step:

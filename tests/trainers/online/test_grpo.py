@@ -51,6 +51,22 @@ def test_rollouts_get_the_reward_on_their_answers(model_dir, tmp_path):
     assert list(trainer._logs["rewards"]["constraint_reward"]) == [0, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [("A tabby naps in warm hay.", [0, 0, 1, 0]), ("A tabby sleeps in the warm straw.", [0] * 4)],
+)
+def test_a_policy_that_never_earns_a_reward_is_warned_of_once(model_dir, tmp_path, capsys, second, expected):
+    config = trainers.GRPOConfig(tmp_path, num_generations=2, per_device_train_batch_size=2, relevance="none")
+    trainer = trainers.GRPOTrainer(model_dir, config, datasets.Dataset.from_list(rl_rows()))
+    script_rollouts(trainer, ["e e e e e e e e", second])
+    trainer.model.train()
+    warnings = []
+    for _ in expected:
+        trainer._generate_and_score_completions([trainer.train_dataset[0]] * 2)
+        warnings.append(capsys.readouterr().err.count("no rollout earned a reward"))
+    assert warnings == expected
+
+
 def test_it_trains_to_the_weights_that_stock_trl_gives(model_dir, tmp_path, any_text_is_an_answer):
     data = datasets.Dataset.from_list(rl_rows())
     shared = {"max_steps": 3, "max_completion_length": 12, "learning_rate": 1e-2, "bf16": False, "use_cpu": True}
