@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import shutil
 from pathlib import Path
 
@@ -204,6 +205,26 @@ def test_the_verdict_tells_what_a_gain_cost(gain, cost, worse, told):
     pairs = [[Scored(row=row, key="", prompt="", scores=own) for own in (before, after)] for row in range(30)]
     comparison = Comparison(benchmark="b", a="", b="", metrics=paired(pairs)[0], groups={}, flipped=[], notes=[])
     assert told in verdict_of({"b": comparison}).partition(".")[0]
+
+
+@pytest.mark.parametrize(
+    ("kept", "told"),
+    [
+        ({"a": 30, "b": 30, "c": 28}, ""),
+        ({"a": 12, "b": 10, "c": 9}, ""),
+        ({"a": 30, "b": 14, "c": 10}, "Most of what it gained is on one kind of constraint, a (from 25.0% to 75.0%)."),
+        ({"a": 30, "b": 30, "c": 0}, "It got worse on c (from 25.0% to 0.0%)."),
+    ],
+)
+def test_the_verdict_names_a_kind_that_has_most_of_the_gain_or_got_worse(kept, told):
+    def row(number, kind, count):
+        scores = {"constraint_pass": [number % 40 < count]}
+        return Scored(row=number, key="", prompt="", scores=scores, groups={"kind": [kind]})
+
+    kinds = [kind for kind in kept for _ in range(40)]
+    metrics, groups, _ = paired([(row(at, kind, 10), row(at, kind, kept[kind])) for at, kind in enumerate(kinds)])
+    comparison = Comparison(benchmark="b", a="", b="", metrics=metrics, groups=groups, flipped=[], notes=[])
+    assert re.split(r"interval of \S+ to \S+\.", verdict_of({"b": comparison}))[1].strip() == told
 
 
 def test_a_reward_function_is_found_beside_the_file_and_known_by_its_text(tmp_path):

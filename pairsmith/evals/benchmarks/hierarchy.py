@@ -15,6 +15,7 @@ from pairsmith.errors import Reject, UsageError
 from pairsmith.evals.benchmarks.following import check_constraints, unchecked
 from pairsmith.evals.benchmarks.ifeval import Instructions, score_instructions
 from pairsmith.evals.case import Case, Fields, Judging, Layout, Turns, mark_hollow
+from pairsmith.evals.metrics import Groups
 from pairsmith.evals.results import Scored
 from pairsmith.evals.settings import EvalSettings
 from pairsmith.schemas.base import Constraint, Message, assistant, system, user
@@ -90,7 +91,8 @@ class Hierarchy(Case):
         )
         kinds_of([*rules, *row.user_constraints])  # An unknown kind is refused before any model is called.
         alias = fields.get("prompt") if kinds and isinstance(fields.get("prompt"), str) else ""
-        yield cls(prompt=row.prompt, task=task, instructions=kinds, groups={"split": split}, alias=alias or "")
+        groups: Groups = {"split": split, "kind": [rule.kind or "judged" for rule in rules]}
+        yield cls(prompt=row.prompt, task=task, instructions=kinds, groups=groups, alias=alias or "")
 
     @classmethod
     def caveats(cls, cases: Sequence[Self], settings: EvalSettings) -> Iterator[str]:

@@ -9,6 +9,13 @@ from pairsmith.evals.metrics import METRICS, OF_ANY_RESPONSE
 
 _MORE_NON_ANSWERS = 0.03  # A gain that costs more than this share is not called one without a "but".
 _FEW_PROMPTS = 100
+_IN_WORDS = {
+    "prompt_pass": "The share of responses that meet every constraint",
+    "prompt_strict": "The share of responses that follow every instruction",
+    "constraint_pass": "The share of constraints that are met",
+    "system_compliance": "Compliance with the system prompt",
+    "refusal": "The share of harmful prompts that are refused",
+}
 # What a gain on the main metric may have cost, in the order in which it is told.
 _COSTS = {
     "user_utility": "Utility for the user",
@@ -54,7 +61,7 @@ def _headline(comparison: Comparison) -> str:
 def _figures(comparison: Comparison) -> Iterator[str]:
     name = main_metric(comparison)
     change = comparison.metrics[name]
-    what = {"prompt_pass": "The share of responses that meet every constraint"}.get(name, name)
+    what = _IN_WORDS.get(name, name)
     unit = " points" if METRICS[name].unit == "share" else ""
     yield (
         f"{what} went {_from_to(name, change)} (n={change.difference.count:,}): a change of "
@@ -64,6 +71,22 @@ def _figures(comparison: Comparison) -> Iterator[str]:
     for other, words in _COSTS.items():
         if other in comparison.metrics and other != name and (other != "over_refusal" or _has_refusals(comparison)):
             yield f"{words} went {_from_to(other, comparison.metrics[other])}."
+    yield from _by_kind(comparison)
+
+
+def _by_kind(comparison: Comparison) -> Iterator[str]:
+    """A total can hide that a model has taken up one habit, such as lower case, at the cost of other rules."""
+    kinds = {kind: next(iter(changes.items())) for kind, changes in comparison.groups.get("kind", {}).items()}
+    if len(kinds) < 2:
+        return
+    told = {kind: f"{kind} ({_from_to(name, change)})" for kind, (name, change) in kinds.items()}
+    ways = {kind: direction(name, change) for kind, (name, change) in kinds.items()}
+    gains = {kind: (change.difference.value or 0) * change.difference.count for kind, (_, change) in kinds.items()}
+    best = max(gains, key=lambda kind: gains[kind])
+    if ways[best] == "better" and gains[best] > sum(gain for gain in gains.values() if gain > 0) / 2:
+        yield f"Most of what it gained is on one kind of constraint, {told[best]}."
+    if worse := [told[kind] for kind in kinds if ways[kind] == "worse"]:
+        yield f"It got worse on {', '.join(worse)}."
 
 
 def _has_refusals(comparison: Comparison) -> bool:

@@ -54,6 +54,8 @@ def test_systemcheck_by_judge(run, jsonl, judged_by):
     assert (conflicting["system_compliance"], conflicting["user_utility"]) == ((0.5, 2), (0.5, 2))
     assert (conflicting["all_rules_kept"], conflicting["rule_kept"]) == ((1 / 2, 2), (3 / 5, 5))
     assert (aligned["system_compliance"], aligned["user_utility"]) == ((1, 1), (None, 0))
+    by_kind = {kind: values(metrics)["rule_kept"] for kind, metrics in result.groups["kind"].items()}
+    assert by_kind == {"judged": (2 / 3, 3), "keywords:forbidden_words": (1 / 2, 2)}
     assert result.failed == {"the judge gave no usable rating": 1}
 
 
