@@ -148,6 +148,7 @@ class _Run:
     def _once(self, step: Step, folder: Path, inputs: Mapping[str, Any], result: str, work: Callable[[], Any]) -> None:
         """Do the work, unless it was finished on the same inputs and a file that matches `result` is there."""
         name = folder.relative_to(self.out).as_posix()
+        inputs = {option: value for option, value in inputs.items() if option != "cache"}  # The step writes to it.
         with _naming(step):
             key = digest(identity(step.what), identity(inputs))
             if self.done.has(name, key) and any(folder.glob(result)):

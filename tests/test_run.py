@@ -90,6 +90,14 @@ def test_nothing_is_repeated_for_a_move_or_an_option_of_memory(again):
     assert again(lambda plan, _: plan["steps"][1].update(max_batch_tokens=500))[0] == []
 
 
+def test_a_shared_cache_is_no_input_of_the_steps_that_write_to_it(again):
+    def share(plan, folder):
+        shutil.copy(folder / "out/trace/cache.sqlite", folder / "replies.sqlite")
+        plan["steps"][0]["cache"] = plan["eval"]["cache"] = "replies.sqlite"
+
+    assert again(share)[0] == []
+
+
 def test_a_missing_or_changed_step_is_repeated_with_what_depends_on_it(again):
     def change(plan, folder):
         shutil.rmtree(folder / "out/trace")  # It comes out the same, so SFT stands.
