@@ -29,4 +29,4 @@ arms:
   sft:
     steps: [{<<: *sft, learning_rate: 2.0e-5, max_steps: 32, seed: 1}]
   dpo:
-    steps: [{<<: *sft, train: dpo, learning_rate: 2.0e-5, max_steps: 32, seed: 1, max_batch_tokens: 700}]
+    steps: [{<<: *sft, train: dpo, nll_weight: 1, learning_rate: 2.0e-5, max_steps: 32, seed: 1, max_batch_tokens: 700}]

@@ -39,19 +39,41 @@ arms:
   sft-star-fast:
     steps: [{<<: *sft, learning_rate: 1.0e-4}]
   dpo:
-    steps: [{<<: *step, train: dpo}]
+    steps: [&dpo {<<: *step, train: dpo, nll_weight: 1}]
   mapl:
     steps:
       - &pairs {build: mapl, input: $HERE/questions, input.config: dpo}
-      - {<<: *step, train: mapl, data: mapl}
+      - &mapl {<<: *dpo, train: mapl, data: mapl}
   mapl-slow:
-    steps: [*pairs, {<<: *step, train: mapl, data: mapl, learning_rate: 1.0e-5}]
+    steps: [*pairs, {<<: *mapl, learning_rate: 1.0e-5}]
   grpo:
     steps:
       - &grpo {<<: *step, train: grpo, max_steps: 32, per_device_train_batch_size: 16, num_generations: 4, temperature: 0.7,
                max_completion_length: 48, max_batch_tokens: 4096}
   grpo-slow:
     steps: [{<<: *grpo, learning_rate: 1.0e-5}]
+
+  dpo-more:  # These five are scored on a second set of prompts.
+    <<: &more
+      seeds: [1, 2]
+      eval: {data: $HERE/questions-more, subset: iopo, model.max_tokens: 64, model.dtype: int8, model.batch_size: 96,
+             cache: $OUT/../methods/replies.sqlite}
+    steps: [{<<: *dpo, learning_rate: 1.0e-5}]
+  mapl-more:
+    <<: *more
+    steps: [*pairs, {<<: *mapl, learning_rate: 1.0e-5}]
+  dpo-slower:
+    <<: *more
+    seeds: [1]
+    steps: [{<<: *dpo, learning_rate: 5.0e-6}]
+  mapl-slower:
+    <<: *more
+    seeds: [1]
+    steps: [*pairs, {<<: *mapl, learning_rate: 5.0e-6}]
+  dpo-nll:
+    <<: *more
+    seeds: [1]
+    steps: [{<<: *dpo, learning_rate: 1.0e-5, nll_weight: 3}]
 
   writing:  # IOPO on stories, letters and advice under 18 kinds of constraint.
     eval: {data: $HERE/dev, split: train, subset: iopo, model.max_tokens: 96, model.dtype: int8, model.batch_size: 96}

@@ -121,6 +121,14 @@ def test_an_adapter_goes_on_training_with_itself_as_the_reference(run, tmp_path)
     assert (logits(tmp_path / "out") - logits(tmp_path / "sft")).abs().max() > 1e-3
 
 
+@pytest.mark.parametrize(
+    ("command", "weight"), [("dpo", 3), ("mapl", 3), ("iopo", 1), ("dpo --nll-weight 0", 0), ("dpo --loss-type ipo", 0)]
+)
+def test_each_method_has_its_own_nll_weight(run, tmp_path, command, weight):
+    assert run(*command.split())[0] == 0
+    assert read(tmp_path / "out/pairsmith_run.json")["nll_weight"] == weight
+
+
 def test_flags_override_the_config_file(run, tmp_path):
     (tmp_path / "run.yaml").write_text("beta: 25e-2\nmax-steps: 9\nsave_strategy: no\nlr_scheduler_kwargs: {}\n")
     assert run("iopo", "--config", tmp_path / "run.yaml", "--no-do-eval")[0] == 0

@@ -59,7 +59,7 @@ class PolicyConfig(SharedPrefix, trl.DPOConfig):
     Parameters:
         precompute_ref_log_probs: Compute the reference once for all epochs, and keep no reference model in memory.
         nll_weight: The weight of the preferred responses' negative log-likelihood per token. The papers' is 0.
-            `pairsmith train` makes it 1.
+            `pairsmith train` makes it 3.
     """
 
     learning_rate: float = 5e-6

@@ -29,7 +29,8 @@ from pairsmith.trainers.record import begun_with
 from pairsmith.trainers.settings.job import Job, flag
 
 REFERENCE_FORMAT = 1
-DEFAULT_NLL_WEIGHT = 1.0
+# By method. IOPO needs less, since it raises each response under one prompt as it lowers it under the other.
+_DEFAULT_NLL_WEIGHTS = {"dpo": 3.0, "mapl": 3.0, "iopo": 1.0}
 _LIKELIHOOD = "log_ratio/chosen"  # Per token, against the reference.
 _FALLEN = math.log(0.9)
 
@@ -259,7 +260,7 @@ def set_command_defaults(job: Job, config: TrainingArguments, rows: int) -> None
     """What `train` does, where the user said nothing, that the config classes do not."""
     if "nll_weight" not in job.options and not trl_loss_options(config):
         earlier = begun_with(job, "nll_weight")
-        config.nll_weight = DEFAULT_NLL_WEIGHT if earlier is None else earlier
+        config.nll_weight = _DEFAULT_NLL_WEIGHTS[job.method] if earlier is None else earlier
     # A run that stops within its first epoch would compute the reference for rows that it never reaches.
     batch = config.per_device_train_batch_size * config.gradient_accumulation_steps * config.world_size
     if "precompute_ref_log_probs" not in job.options and 0 < config.max_steps * batch < rows:
